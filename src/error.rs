@@ -1,0 +1,83 @@
+//! Errors, by what the caller should do about them.
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use datafusion::parquet::errors::ParquetError;
+
+/// The result of anything in varve that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. Each message says what happened, where, and what to do next.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// The call was wrong: change its arguments.
+    #[error("{0}")]
+    Usage(String),
+    /// A file, a payload or a setting cannot be used as it is: change it.
+    #[error("{0}")]
+    Input(String),
+    /// A query or a view is wrong, or passed a limit.
+    #[error("{0}")]
+    Query(String),
+    /// The store or the network failed: try again.
+    #[error("{0}")]
+    Io(String),
+    /// A cache file is missing or damaged. It has been dropped: run the query again.
+    #[error("{0}")]
+    StaleCache(String),
+    /// The lake is damaged, or of a format that this release cannot read.
+    #[error("{0}")]
+    Damaged(String),
+}
+
+impl Error {
+    /// The same error, with the place where it happened in front.
+    #[must_use]
+    pub fn at(mut self, place: impl std::fmt::Display) -> Self {
+        let (Self::Usage(message)
+        | Self::Input(message)
+        | Self::Query(message)
+        | Self::Io(message)
+        | Self::StaleCache(message)
+        | Self::Damaged(message)) = &mut self;
+        *message = format!("{place}: {message}");
+        self
+    }
+
+    /// One of ours that travelled through a library keeps its kind.
+    fn within(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        std::iter::successors(Some(error), |error| error.source())
+            .find_map(|error| error.downcast_ref::<Self>().cloned())
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        let inner = error.get_ref().and_then(|inner| Self::within(inner));
+        inner.unwrap_or_else(|| Self::Io(error.to_string()))
+    }
+}
+
+macro_rules! kind_of {
+    ($($library:ty => $kind:ident),*) => {$(
+        impl From<$library> for Error {
+            fn from(error: $library) -> Self {
+                Self::within(&error).unwrap_or_else(|| Self::$kind(error.to_string()))
+            }
+        }
+    )*};
+}
+
+kind_of!(
+    DataFusionError => Query,
+    ArrowError => Query,
+    ParquetError => Io,
+    object_store::Error => Io,
+    tokio::task::JoinError => Io
+);
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}

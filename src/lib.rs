@@ -1,0 +1,7 @@
+//! varve.
+
+mod error;
+
+pub mod read;
+
+pub use error::{Error, Result};

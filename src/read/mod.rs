@@ -1,0 +1,5 @@
+//! Readers: bytes into records.
+
+mod sink;
+
+pub use sink::{JSON_COLUMN, Omission, Row, Sink, Table};

@@ -1,0 +1,5 @@
+//! The integration tests: one binary, a module per subject.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+pub mod harness;

@@ -2,6 +2,7 @@
 
 mod error;
 
+pub mod output;
 pub mod read;
 
 pub use error::{Error, Result};

@@ -3,6 +3,8 @@
 mod error;
 
 pub mod output;
+pub mod parquet;
 pub mod read;
+pub mod store;
 
 pub use error::{Error, Result};

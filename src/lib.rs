@@ -2,6 +2,7 @@
 
 mod error;
 
+pub mod functions;
 pub mod output;
 pub mod parquet;
 pub mod read;

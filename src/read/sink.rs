@@ -26,7 +26,44 @@ pub struct Row {
 impl Row {
     pub fn push(&mut self, cell: &str) {
         self.text.push_str(cell);
+        self.end_cell();
+    }
+
+    /// Makes a cell of the text appended since the last one.
+    pub(super) fn end_cell(&mut self) {
         self.ends.push(self.text.len() as u32);
+    }
+
+    pub(super) fn width(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Drops cells, or adds empty ones.
+    pub(super) fn resize(&mut self, width: usize) {
+        self.ends.resize(width, self.text.len() as u32);
+        self.text.truncate(self.ends.last().map_or(0, |&end| end as usize));
+    }
+
+    /// The cell without its surrounding spaces; empty beyond the row's end.
+    pub(super) fn value(&self, index: usize) -> &str {
+        let Some(&end) = self.ends.get(index) else { return "" };
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        self.text[start as usize..end as usize].trim()
+    }
+
+    /// The values that are not empty, with their positions.
+    pub(super) fn filled(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> {
+        (0..self.width()).map(|index| (index, self.value(index))).filter(|(_, value)| !value.is_empty())
+    }
+
+    /// The width without trailing empty cells.
+    pub(super) fn extent(&self) -> usize {
+        self.filled().next_back().map_or(0, |(index, _)| index + 1)
+    }
+
+    /// The values on one line, to show to a person.
+    pub(super) fn shown(&self, separator: &str) -> String {
+        self.filled().map(|(_, value)| value).collect::<Vec<_>>().join(separator)
     }
 
     pub fn clear(&mut self) {

@@ -35,6 +35,14 @@ impl<'a> Derived<'a> {
         self.views.len()
     }
 
+    /// Adds nulls until there are `len` values.
+    pub fn pad(&mut self, len: usize) {
+        if len > self.len() {
+            self.nulls.append_n_nulls(len - self.len());
+            self.views.resize(len, 0);
+        }
+    }
+
     /// Adds a value. It is copied only if it does not lie within the source's value at `row`.
     pub fn push(&mut self, row: usize, value: Option<&str>) {
         self.nulls.append(value.is_some());

@@ -60,7 +60,7 @@ fn field_of(array: &ArrayRef) -> FieldRef {
 }
 
 /// Appends `text` as a JSON string.
-fn quote(text: &str, json: &mut String) {
+pub(super) fn quote(text: &str, json: &mut String) {
     json.push('"');
     if text.bytes().fold(0, |any, byte| any | u8::from(byte < b' ')) == 0 {
         let mut written = 0;

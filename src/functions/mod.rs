@@ -2,12 +2,16 @@
 //!
 //! Each takes any of Arrow's text types and gives `Utf8View`. Text that is a part of its input is not copied.
 
+mod codes;
 mod column;
 mod function;
 mod identity;
 mod json_read;
+mod json_shape;
+mod json_walk;
 mod json_write;
 mod number;
+mod rules;
 mod text;
 mod time;
 
@@ -36,10 +40,13 @@ pub enum Convention {
 
 static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     let subjects = [
+        codes::FUNCTIONS,
         identity::FUNCTIONS,
         json_read::FUNCTIONS,
+        json_shape::FUNCTIONS,
         json_write::FUNCTIONS,
         number::FUNCTIONS,
+        rules::FUNCTIONS,
         text::FUNCTIONS,
         time::FUNCTIONS,
     ];

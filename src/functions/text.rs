@@ -46,6 +46,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         run: null_if_any,
     },
     Function {
+        usage: "unmask(text)",
+        arity: 1..=1,
+        returns: |_| DataType::Utf8View,
+        run: |call| Ok(map_text(&call.text(0)?, |text| (!is_masked(text)).then_some(text))),
+    },
+    Function { usage: "url_parameter(url, name)", arity: 2..=2, returns: |_| DataType::Utf8View, run: url_parameter },
+    Function {
         usage: "parse_bool(text)",
         arity: 1..=1,
         returns: |_| DataType::Boolean,
@@ -81,20 +88,29 @@ fn is_normal(text: &str) -> bool {
 
 /// Lower-case words with one space between them: no punctuation, no Latin accents, and `е` for `ё`.
 pub(super) fn fold(text: &str) -> Option<String> {
-    let mut folded = String::with_capacity(text.len());
-    for c in clean(text)?.chars() {
+    let text = clean(text)?;
+    let (mut rest, mut folded) = (text.chars(), String::with_capacity(text.len()));
+    while fold_word(&mut rest, &mut folded) {
+        folded.push(' ');
+    }
+    folded.pop().map(|_| folded)
+}
+
+/// Moves the next word of `rest`, folded, to the end of `folded`. False if there is none.
+pub(super) fn fold_word(rest: &mut std::str::Chars, folded: &mut String) -> bool {
+    let start = folded.len();
+    for c in rest {
         match c {
             'а'..='я' | 'a'..='z' | '0'..='9' => folded.push(c),
             'А'..='Я' | 'A'..='Z' => folded.extend(char::from_u32(c as u32 + 0x20)),
             'ё' | 'Ё' => folded.push('е'),
             'À'..='ɏ' if c.is_alphabetic() => folded.extend(c.to_lowercase().nfd().take(1)),
             _ if c.is_alphanumeric() => folded.extend(c.to_lowercase()),
-            _ if folded.is_empty() || folded.ends_with(' ') => {}
-            _ => folded.push(' '),
+            _ if folded.len() > start => break,
+            _ => {}
         }
     }
-    folded.truncate(folded.trim_end().len());
-    Some(folded).filter(|folded| !folded.is_empty())
+    folded.len() > start
 }
 
 /// Yes or no in English, Russian or Portuguese.
@@ -105,6 +121,22 @@ pub fn parse_bool(text: &str) -> Option<bool> {
         _ => None,
     };
     word(text).or_else(|| word(&clean(text)?.to_lowercase()))
+}
+
+/// Whether a service has hidden this value, or a part of it, from a key that may not see it.
+pub(super) fn is_masked(text: &str) -> bool {
+    const MASK: &str = "░";
+    let bytes = text.as_bytes();
+    memchr::memchr_iter(MASK.as_bytes()[0], bytes).any(|at| bytes[at..].starts_with(MASK.as_bytes()))
+        || text.len() >= 3 && text.bytes().all(|byte| byte == b'#')
+}
+
+fn url_parameter(call: &Call) -> Result<ArrayRef> {
+    let name = call.constant(1)?;
+    Ok(map_text(&call.text(0)?, |url| {
+        let (_, query) = url.split('#').next()?.split_once('?')?;
+        url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value)
+    }))
 }
 
 fn text_before(call: &Call) -> Result<ArrayRef> {

@@ -78,7 +78,7 @@ impl File<'_> {
             Format::Xls => spooled(input, |bytes| workbook::read(self, workbook::Kind::Xls, bytes, sink)),
             Format::Parquet => spooled(input, |bytes| parquet::read(self, bytes, sink)),
             Format::Other(what) => Err(unsupported(what)),
-            Format::Pdf => pdf::read(limits::document(input)?, self.part, self.settings.header_row, sink),
+            Format::Pdf => pdf::read(limits::document(input)?, self.part, self.settings, sink),
         }
     }
 

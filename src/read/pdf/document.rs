@@ -78,7 +78,11 @@ impl Document {
         let turns = (0..4).rev().max_by_key(|&turns| count(turns)).unwrap_or(0);
         let upright = letters.iter().filter(|letter| quarter_turns(letter) == Some(turns));
         let strokes = paths.iter().flat_map(strokes).map(|(from, to)| (turn(from, turns), turn(to, turns)));
-        Ok(Drawing { glyphs: upright.filter_map(|letter| glyph(letter, turns)).collect(), rules: Rules::new(strokes) })
+        let mut glyphs: Vec<Glyph> = upright.filter_map(|letter| glyph(letter, turns)).collect();
+        if turns % 2 == 1 {
+            infer_widths(&mut glyphs);
+        }
+        Ok(Drawing { glyphs, rules: Rules::new(strokes) })
     }
 
     /// The library reads a page whose stream is broken as blank, or as far as it goes, and reports nothing.
@@ -138,6 +142,17 @@ fn glyph(letter: &TextChar, turns: u8) -> Option<Glyph> {
     let style = Style { size: letter.font_size.abs(), bold: letter.font_weight.is_bold(), color };
     let printed = (right + baseline + style.size).is_finite() && style.size > 0.0 && !letter.char.is_control();
     printed.then_some(Glyph { letter: letter.char, left, right, baseline, style })
+}
+
+/// The library gives sideways letters no width. Each reaches to the next, unless that is over an em away.
+fn infer_widths(glyphs: &mut [Glyph]) {
+    glyphs.sort_by(|a, b| a.baseline.round().total_cmp(&b.baseline.round()).then(a.left.total_cmp(&b.left)));
+    let mut next = f32::MAX;
+    for glyph in glyphs.iter_mut().rev() {
+        let adjoins = (0.0..=1.05 * glyph.style.size).contains(&(next - glyph.left));
+        glyph.right = if adjoins { next } else { glyph.left + glyph.style.size / 2.0 };
+        next = glyph.left;
+    }
 }
 
 /// The straight strokes of a path. A rule is drawn as a line or as a thin filled shape; a wide fill is a background.

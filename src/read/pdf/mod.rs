@@ -15,7 +15,7 @@ mod layout;
 mod rules;
 mod table;
 
-use super::Sink;
+use super::{Settings, Sink};
 use crate::error::Result;
 use document::Document;
 use layout::Row;
@@ -33,9 +33,9 @@ pub fn pages(bytes: &[u8]) -> Result<Vec<String>> {
     (1..=document.pages()).map(|page| Ok(text(layout::rows(document.drawing(page)?)))).collect()
 }
 
-/// Reads the document's table. Rows are numbered through all pages; `header_row` overrides the search for the header.
-pub fn read(bytes: Vec<u8>, part: &str, header_row: Option<u64>, sink: &mut dyn Sink) -> Result<()> {
+/// Reads the document's table. Rows are numbered through all pages.
+pub(super) fn read(bytes: Vec<u8>, part: &str, settings: &Settings, sink: &mut dyn Sink) -> Result<()> {
     let document = Document::open(bytes)?;
     let pages = (1..=document.pages()).map(|page| Ok(layout::rows(document.drawing(page)?)));
-    table::emit(&pages.collect::<Result<Vec<_>>>()?, part, header_row, sink)
+    table::emit(&pages.collect::<Result<Vec<_>>>()?, part, settings, sink)
 }

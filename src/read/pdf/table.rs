@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::layout::{Cell, Row, Span};
 use crate::error::{Error, Result};
-use crate::read::{self, Omission, Sink, Table};
+use crate::read::{self, Omission, Settings, Sink, Table, fold_name, names};
 
 /// Every record ends in its page, and the indent and the type of its first cell.
 const PLACE_COLUMNS: [&str; 5] = ["pdf_page", "pdf_left", "pdf_size", "pdf_bold", "pdf_color"];
@@ -37,13 +37,22 @@ fn columns(row: &Row) -> Vec<Column> {
     columns
 }
 
-/// The first row of words that is about as wide as the table: its number, from 1.
-fn find_header(pages: &[Vec<Row>]) -> Option<u64> {
+/// The number of the header: the row that the settings name, else the first of words that is about as wide as the table.
+fn find_header(pages: &[Vec<Row>], settings: &Settings) -> Option<u64> {
+    if settings.grid || settings.header_row.is_some() {
+        return settings.header_row.filter(|_| !settings.grid);
+    }
     let rows = || pages.iter().flatten();
     let mut widths: Vec<usize> = rows().map(|row| row.cells.len()).filter(|&width| width > 1).collect();
     widths.sort_unstable();
     let usual = *widths.get(widths.len() / 2)?;
-    let is_header = |row: &Row| row.numbers() == 0 && columns(row).len() >= (usual * 3).div_ceil(4).max(2);
+    let is_header = |row: &Row| match &settings.header_has[..] {
+        [] => row.numbers() == 0 && columns(row).len() >= (usual * 3).div_ceil(4).max(2),
+        wanted => {
+            let found: Vec<_> = columns(row).iter().map(|column| fold_name(&column.name)).collect();
+            wanted.iter().all(|name| found.contains(&fold_name(name)))
+        }
+    };
     rows().position(is_header).map(|index| index as u64 + 1)
 }
 
@@ -88,25 +97,15 @@ fn record(header: &[Column], row: &Row, page: usize) -> read::Row {
 }
 
 fn table(header: &[Column], part: &str, title: String) -> Table {
-    let mut columns: Vec<String> = Vec::new();
     let headless = HEADLESS_COLUMNS.into_iter().filter(|_| header.is_empty());
-    for name in header.iter().map(|column| column.name.trim_start_matches('_')).chain(headless).chain(PLACE_COLUMNS) {
-        let name = if name.is_empty() { "column" } else { name };
-        let mut distinct = name.to_owned();
-        for copy in 2.. {
-            if !columns.iter().any(|taken| taken.to_lowercase() == distinct.to_lowercase()) {
-                break;
-            }
-            distinct = format!("{name} {copy}");
-        }
-        columns.push(distinct);
-    }
+    let columns =
+        names::distinct(header.iter().map(|column| column.name.as_str()).chain(headless).chain(PLACE_COLUMNS));
     Table { part: part.to_owned(), columns, title }
 }
 
 /// Hands on the rows of all pages. Each header starts a table, whose title is what the page has above it.
-pub(super) fn emit(pages: &[Vec<Row>], part: &str, header_row: Option<u64>, sink: &mut dyn Sink) -> Result<()> {
-    let first_header = header_row.or_else(|| find_header(pages));
+pub(super) fn emit(pages: &[Vec<Row>], part: &str, settings: &Settings, sink: &mut dyn Sink) -> Result<()> {
+    let first_header = find_header(pages, settings);
     let header_at = |number: u64| pages.iter().flatten().nth(usize::try_from(number).ok()?.checked_sub(1)?);
     let mut header = match first_header {
         None => Vec::new(),

@@ -124,8 +124,9 @@ fn split_row(text: &str, separator: u8, ended: bool, row: &mut Row) -> Ending {
         match bytes.get(end) {
             Some(&byte) if byte == separator => start = end + 1,
             None if ended => return Ending::File,
+            None => return Ending::Open,
             // The rest of the line break may be in the next window.
-            _ if !ended && bytes.len() - end < 3 => return Ending::Open,
+            Some(b'\r') if !ended && matches!(bytes[end + 1..], [] | [b'\r']) => return Ending::Open,
             _ => return Ending::Line(end + line_break(&bytes[end..])),
         }
     }

@@ -21,6 +21,8 @@ pub mod pdf;
 mod settings;
 mod sink;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 mod workbook;
 mod zip;

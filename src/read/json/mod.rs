@@ -58,7 +58,8 @@ impl Records<'_> {
                 continue;
             }
             let line = rest[..end.unwrap_or(rest.len())].trim();
-            if end.is_none() && serde_json::from_str::<IgnoredAny>(line).is_err_and(|error| error.is_eof()) {
+            if end.is_none() && serde_json::from_str::<IgnoredAny>(line).is_err_and(|error| is_unfinished(&error, line))
+            {
                 return if line.is_empty() { Ok(()) } else { self.cut(number, line) };
             }
             if !line.is_empty() {
@@ -118,11 +119,11 @@ impl Records<'_> {
     }
 
     fn no_records(&self, document: &str) -> Error {
-        let found = record_paths(document);
-        let advice =
-            if found.is_empty() { String::new() } else { format!(": there are lists at {}", found.join(", ")) };
         let wanted = self.settings.records.join(" or ");
-        Error::Input(format!("the document has nothing at {wanted}. Correct `records` (--records){advice}"))
+        Error::Input(format!(
+            "the document has nothing at {wanted}. Correct `records` (--records){}",
+            lists_in(document)
+        ))
     }
 
     /// Records that are arrays make an ordinary table, named from elsewhere in the document.
@@ -167,7 +168,8 @@ impl Records<'_> {
     fn record(&mut self, number: u64, record: &str) -> Result<()> {
         let paths = self.open()?;
         let reason = if record.len() > limits::CELL_BYTES {
-            format!("{}; if it holds the records, set `records`", limits::too_large("the record", limits::CELL_BYTES))
+            let error = limits::too_large("the record", limits::CELL_BYTES);
+            format!("{error}. If it holds the records, set `records` (--records){}", lists_in(record))
         } else if paths::is_too_deep(record) {
             format!("nested deeper than the limit of {}", limits::JSON_DEPTH)
         } else if let Err(error) = paths.add(record) {
@@ -207,7 +209,7 @@ fn value_length(text: &mut Text) -> Result<Option<usize>> {
         let rest = text.rest();
         match serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next() {
             Some(Ok(value)) if value.get().len() < rest.len() || text.ended() => return Ok(Some(value.get().len())),
-            Some(Err(error)) if !error.is_eof() && !is_at_end(&error, rest) => {
+            Some(Err(error)) if !is_unfinished(&error, rest) => {
                 return Err(Error::Input(format!("not valid JSON: {error} of this record. Correct the file")));
             }
             _ if text.ended() => return Ok(None),
@@ -216,10 +218,13 @@ fn value_length(text: &mut Text) -> Result<Option<usize>> {
     }
 }
 
-/// A number that breaks off after its sign or point is reported as invalid, not as unfinished.
-fn is_at_end(error: &serde_json::Error, text: &str) -> bool {
-    let last_line = text.rsplit('\n').next().unwrap_or(text);
-    text.ends_with(['-', '+', '.', 'e', 'E'])
-        && error.line() == text.lines().count()
-        && error.column() >= last_line.len()
+fn is_unfinished(error: &serde_json::Error, text: &str) -> bool {
+    // A number that breaks off after its sign or point is reported as invalid, at the very end.
+    let end = || (text.lines().count(), text.lines().next_back().map_or(0, str::len));
+    error.is_eof() || (text.ends_with(['-', '+', '.', 'e', 'E']) && (error.line(), error.column()) >= end())
+}
+
+fn lists_in(document: &str) -> String {
+    let found = record_paths(document);
+    if found.is_empty() { String::new() } else { format!(": there are lists at {}", found.join(", ")) }
 }

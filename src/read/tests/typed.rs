@@ -1,0 +1,150 @@
+//! Workbooks, Parquet and HTML.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Date32Array, Decimal128Array, Float64Array, ListArray, RecordBatch};
+use datafusion::arrow::datatypes::Int32Type;
+use datafusion::parquet::arrow::ArrowWriter;
+use rust_xlsxwriter::{ExcelDateTime, Format, Url, Workbook, Worksheet};
+
+use super::containers::zipped;
+use super::{lines, refuses};
+
+pub fn workbook(fill: impl FnOnce(&mut Worksheet)) -> Vec<u8> {
+    let mut book = Workbook::new();
+    fill(book.add_worksheet());
+    book.save_to_buffer().unwrap()
+}
+
+#[test]
+fn typed_cells_read_as_their_csv_would() {
+    let book = workbook(|sheet| {
+        let format = |code| Format::new().set_num_format(code);
+        sheet.write_row(0, 0, ["code", "sum", "weight", "long", "day", "time", "flag"]).unwrap();
+        sheet.write_with_format(1, 0, 42, &format("000000")).unwrap();
+        sheet.write_row(1, 1, [0.1 + 0.2, 1.234, 3.73200597926e17]).unwrap();
+        for (column, text) in [(4, "2026-04-03"), (5, "2026-04-03 09:30:00")] {
+            let moment = ExcelDateTime::parse_from_str(text).unwrap();
+            sheet.write_with_format(1, column, &moment, &format("dd/mm/yyyy")).unwrap();
+        }
+        sheet.write(1, 6, true).unwrap();
+    });
+    assert_eq!(
+        lines(&book, "decimal = '.'")[1],
+        "2: 000042|0.3|1.234|3.73200597926E+17|2026-04-03|2026-04-03 09:30:00|TRUE"
+    );
+    assert!(lines(&book, "decimal = ','")[1].starts_with("2: 000042|0,3|1,234|"));
+    assert!(lines(&book, "")[1].starts_with("2: 000042|0.3|1.2340|"));
+}
+
+#[test]
+fn merged_groups_and_links_become_columns() {
+    let book = workbook(|sheet| {
+        sheet.merge_range(0, 0, 0, 1, "Order", &Format::new()).unwrap();
+        sheet.merge_range(0, 2, 0, 3, "Buyer", &Format::new()).unwrap();
+        sheet.write_row(1, 0, ["No", "Name", "Name", "City"]).unwrap();
+        sheet.write_row(2, 1, ["Roof", "School", "Oslo"]).unwrap();
+        sheet.write_url(2, 0, Url::new("https://example.com/7").set_text("7")).unwrap();
+    });
+    let expected = [
+        "[Sheet1] No|Name|Name (2)|City|No link",
+        "1 title: Order Buyer",
+        "3: 7|Roof|School|Oslo|https://example.com/7",
+    ];
+    assert_eq!(lines(&book, "links = 'no'"), expected);
+    let joined = "[Sheet1] Order / No|Order / Name|Buyer / Name|Buyer / City";
+    assert_eq!(lines(&book, "header_row = 1\nheader_rows = 2")[0], joined);
+}
+
+#[test]
+fn the_sheet_is_found_by_its_header_and_the_others_are_listed() {
+    let mut book = Workbook::new();
+    book.add_worksheet().set_name("Notes").unwrap().write_row(0, 0, ["made", "today"]).unwrap();
+    book.add_worksheet().set_name("Empty").unwrap();
+    book.add_worksheet().set_name("Data").unwrap().write_row_matrix(2, 1, [["id", "name"], ["1", "a"]]).unwrap();
+    let book = book.save_to_buffer().unwrap();
+    assert_eq!(lines(&book, "header_has = 'id'"), ["[Data] column 1|id|name", "4: |1|a", "0 another sheet: Notes"]);
+    assert_eq!(lines(&book, "sheet = 'data'").len(), 2);
+    assert_eq!(lines(&book, "sheet = '*'").len(), 3);
+    refuses(&book, "sheet = 'Prices'", "one of: Notes, Empty, Data");
+    refuses(&book[..book.len() / 2], "", "damaged or cut short");
+}
+
+#[test]
+fn a_cell_in_the_far_corner_costs_one_row() {
+    let book = workbook(|sheet| {
+        sheet.write_row_matrix(0, 0, [["id", "name"], ["1", "a"]]).unwrap();
+        sheet.write(1_048_575, 16_383, "stray").unwrap();
+    });
+    let rejected = "1048576 rejected: a cell in column 16384, beyond the limit of 2000";
+    assert_eq!(lines(book, ""), ["[Sheet1] id|name", "2: 1|a", rejected]);
+}
+
+#[test]
+fn a_late_note_beside_the_table_is_a_new_column() {
+    let book = workbook(|sheet| {
+        sheet.write_row(0, 0, ["id", "count"]).unwrap();
+        sheet.write_row_matrix(1, 0, (1..=200).map(|n| [n, n])).unwrap();
+        sheet.write(200, 2, "check").unwrap();
+    });
+    assert_eq!(lines(book, "")[200..], ["[Sheet1] id|count|column 3", "201: 200|200|check"]);
+}
+
+fn ods(rows: &str) -> Vec<u8> {
+    let content = format!(
+        "<office:document-content><office:body><office:spreadsheet><table:table table:name=\"S\">{rows}\
+         </table:table></office:spreadsheet></office:body></office:document-content>"
+    );
+    zipped(&[
+        ("mimetype", b"application/vnd.oasis.opendocument.spreadsheet"),
+        ("META-INF/manifest.xml", b"<manifest:manifest/>"),
+        ("content.xml", content.as_bytes()),
+    ])
+}
+
+#[test]
+fn ods_is_read_unless_it_spans_too_much() {
+    let text =
+        |text| format!("<table:table-cell office:value-type=\"string\"><text:p>{text}</text:p></table:table-cell>");
+    let typed = "<table:table-cell office:value-type=\"float\" office:value=\"7\"/>\
+                 <table:table-cell office:value-type=\"date\" office:date-value=\"2026-04-03\"/>";
+    let row = |cells: &str| format!("<table:table-row>{cells}</table:table-row>");
+    let blank = "<table:table-row table:number-rows-repeated=\"1048573\"><table:table-cell/></table:table-row>";
+    let table = row(&(text("id") + &text("day"))) + &row(typed) + blank;
+    assert_eq!(lines(ods(&table), ""), ["[S] id|day", "2: 7|2026-04-03"]);
+    let corner = row(&format!("<table:table-cell table:number-columns-repeated=\"16383\"/>{}", text("stray")));
+    refuses(ods(&(table + &corner)), "", "row 1048576, column 16384");
+}
+
+pub fn parquet() -> Vec<u8> {
+    let columns: [(_, ArrayRef); 4] = [
+        ("id", Arc::new(Float64Array::from(vec![7.0, 8.5]))),
+        ("price", Arc::new(Decimal128Array::from(vec![Some(1234), None]).with_precision_and_scale(9, 3).unwrap())),
+        ("day", Arc::new(Date32Array::from(vec![0, 1]))),
+        ("lots", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1), None]), None]))),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn parquet_values_become_text() {
+    let expected = ["[] id|price|day|lots", "1: 7|1,234|1970-01-01|[1,null]", "2: 8,5||1970-01-02|"];
+    assert_eq!(lines(parquet(), "decimal = ','"), expected);
+    refuses(&parquet()[..100], "", "damaged or cut short");
+}
+
+const PAGE: &[u8] = b"<html><meta charset=iso-8859-1><table id=menu><tr><td>Home<td>Help</table>\
+    <table><tr><td colspan=3>Pre\xe7os</tr><tr><th>item<th>unit<br>sold<th>price</tr>\
+    <tr><td rowspan=2><a href='/pear'>Pear</a><script>x()</script><td>kg<td>1,5&nbsp;<tr><td>box<td>&lt;9</table></html>";
+
+#[test]
+fn a_page_gives_its_largest_table_or_the_selected_one() {
+    let expected = ["[] item|unit sold|price|item link", "1 title: Preços", "3: Pear|kg|1,5|/pear", "4: Pear|box|<9|"];
+    assert_eq!(lines(PAGE, "links = 'item'"), expected);
+    assert_eq!(lines(PAGE, "table = '#menu'"), ["[] Home|Help"]);
+    assert_eq!(lines(&PAGE[..PAGE.len() - 17], "").last().unwrap(), "5 cut");
+    refuses("<html><p>Service unavailable</html>", "", "no table");
+}

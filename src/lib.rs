@@ -1,11 +1,24 @@
-//! varve.
+//! Raw records in, versioned entities out: an append-only Parquet lake with SQL views.
 
 mod error;
+mod time;
 
+pub mod config;
 pub mod functions;
+pub mod ingest;
+pub mod lake;
 pub mod output;
 pub mod parquet;
+pub mod query;
 pub mod read;
 pub mod store;
 
 pub use error::{Error, Result};
+pub use ingest::{Intake, Original, Outcome, Progress};
+pub use lake::{Batch, Lake, LakeOptions, Mode, Status};
+pub use query::{AsOf, QueryOptions, Snapshot};
+
+/// What a mutex guards. Nothing here leaves such a value half changed, so a panic elsewhere does not spoil it.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, Sca
 
 /// A SQL function.
 #[derive(Debug)]
-pub(super) struct Function {
+pub(crate) struct Function {
     /// Its name and arguments, as an error shows them: `clean(text)`.
     pub usage: &'static str,
     pub arity: RangeInclusive<usize>,
@@ -32,7 +32,7 @@ impl Function {
 }
 
 /// The arguments of one call, for one batch of rows.
-pub(super) struct Call<'a> {
+pub(crate) struct Call<'a> {
     usage: &'static str,
     pub args: &'a [ColumnarValue],
     pub rows: usize,

@@ -4,7 +4,7 @@
 
 mod codes;
 mod column;
-mod function;
+pub(crate) mod function;
 mod identity;
 mod json_read;
 mod json_shape;

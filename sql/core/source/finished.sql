@@ -1,0 +1,26 @@
+-- What is kept of a mapping's or an assembly's output: its rows with their keys, and why any of them does not count.
+with judged as (
+    select
+        * exclude (_reject),
+        case
+            when _skip is not null then null
+            when _reject is not null or not $entities then _reject
+            when external_id is null then 'the row has no key'
+            when is_mangled_key(external_id) then 'a spreadsheet has rounded the key; export that column as text'
+        end as _reject,
+        case
+            when _skip is null and not is_mangled_key(external_id) then content_id(concat($source, ':', external_id))
+        end as _entity
+    from outputs
+)
+
+select
+    * exclude (_entity, _others),
+    _half(_entity, 0) as _key1,
+    _half(_entity, 1) as _key2,
+    _hash(external_id, _material, _others, _kind, _part_key, _reject, _skip) >> 16 << 16 as _content,
+    _hash(_kind) as _kind_id,
+    case when $rows_are_parts then _hash(_kind, _material, _others) else _hash(_kind, _part_key) end as _part_id,
+    _reject is null and _skip is null as _valid,
+    coalesce(_reject, _skip, _hold, _problem) is not null or _unreadable is not null as _flagged
+from judged

@@ -1,0 +1,14 @@
+-- One row per thing that a batch did to an entity.
+select
+    _slot(first_record) as slot,
+    case
+        when version = 1 then 'new'
+        when lag(is_retired) over (partition by key1, key2 order by version) then 'returned'
+        else 'changed'
+    end as outcome
+from versions
+union all
+select c.slot, 'retired'
+from calendar c
+join versions v on v.scope = c.scope and v.valid_to = c.observed_at
+where c.is_full and v.is_retired

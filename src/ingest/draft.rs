@@ -1,0 +1,171 @@
+//! Whether a batch that has been read is new, a repeat, or replaces another.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+use crate::error::{Error, Result};
+use crate::functions::content_id;
+use crate::lake::{Action, Batch, State, Status, TimeFrom, Write};
+
+/// A batch that has been read, with what the log must be told about it.
+#[derive(Clone)]
+pub(super) struct Draft {
+    pub batch: Batch,
+    /// None once it has turned out to be a repeat.
+    pub write: Option<Write>,
+    pub layouts: BTreeMap<String, Vec<String>>,
+    pub reader: serde_json::Value,
+    /// The writes that its rows point into.
+    pub borrows: BTreeSet<u32>,
+    pub is_reread: bool,
+}
+
+pub(super) enum Place {
+    New,
+    /// With a reason, where its time alone would make it new.
+    Repeats(Option<String>),
+    /// The batch of the same id, which was retracted or had other options.
+    Replaces,
+    Rereads,
+}
+
+/// The batches of some sources, by what tells a repeat.
+#[derive(Default)]
+pub(super) struct Ledger {
+    slots: HashSet<u32, foldhash::fast::RandomState>,
+    by_id: HashMap<String, Arc<Batch>>,
+    /// The latest batch with each content, and under each name.
+    by_content: HashMap<(String, String), Arc<Batch>>,
+    by_name: HashMap<(String, String), Arc<Batch>>,
+}
+
+impl Ledger {
+    pub fn new(state: &State, sources: &BTreeSet<String>) -> Self {
+        let mut ledger = Self { slots: state.writes.iter().map(|write| write.slot).collect(), ..Self::default() };
+        state
+            .batches()
+            .filter(|batch| sources.contains(&batch.source))
+            .for_each(|batch| ledger.note(Arc::clone(batch)));
+        ledger
+    }
+
+    fn note(&mut self, batch: Arc<Batch>) {
+        self.by_content.insert((batch.source.clone(), batch.file_sha256.clone()), Arc::clone(&batch));
+        if batch.status != Status::Retracted {
+            self.by_name.insert((batch.source.clone(), batch.file_name.clone()), Arc::clone(&batch));
+        }
+        self.by_id.insert(batch.id.clone(), batch);
+    }
+
+    /// Drawn at random, so that writers need not agree before they write. 31 bits keep pointers positive.
+    pub fn free_slot(&mut self) -> u32 {
+        std::iter::repeat_with(|| rand::random::<u32>() >> 1).find(|&slot| self.slots.insert(slot)).unwrap_or_default()
+    }
+
+    /// Settles a draft's time and id, and notes it.
+    pub fn place(&mut self, draft: &mut Draft, now: DateTime<Utc>) -> Place {
+        let batch = &mut draft.batch;
+        let mut reason = None;
+        if batch.id.is_empty() {
+            if matches!(batch.time_from, TimeFrom::Modified | TimeFrom::Arrival) {
+                reason = self.settle_time(batch, now);
+            }
+            batch.id =
+                content_id(&[&batch.source, &batch.file_sha256, &batch.observed_at.timestamp_micros().to_string()]);
+        }
+        let options =
+            |batch: &Batch| (batch.full_refresh, batch.reader.clone(), batch.url.clone(), batch.attachments.clone());
+        let place = match self.by_id.get(&batch.id) {
+            _ if draft.is_reread => Place::Rereads,
+            None => Place::New,
+            Some(known) if known.status != Status::Retracted && options(known) == options(batch) => {
+                Place::Repeats(reason)
+            }
+            Some(_) => Place::Replaces,
+        };
+        draft.write.iter_mut().for_each(|write| write.batch.clone_from(&batch.id));
+        if !matches!(place, Place::Repeats(_)) {
+            self.note(Arc::new(batch.clone()));
+        }
+        place
+    }
+
+    /// Copying a file changes its modification time. So without a stated time, known bytes are a new observation
+    /// only if the file of that name last held something else. Otherwise they take the time that they had.
+    fn settle_time(&self, batch: &mut Batch, now: DateTime<Utc>) -> Option<String> {
+        let known = self.by_content.get(&(batch.source.clone(), batch.file_sha256.clone()))?;
+        match self.by_name.get(&(batch.source.clone(), batch.file_name.clone())) {
+            Some(last) if last.file_sha256 != batch.file_sha256 && known.status != Status::Retracted => {
+                // An older file put back, with its old modification time.
+                if batch.observed_at <= last.observed_at {
+                    (batch.observed_at, batch.time_from) = (now, TimeFrom::Arrival);
+                }
+                None
+            }
+            last => {
+                let same = last.filter(|last| last.file_sha256 == batch.file_sha256).unwrap_or(known);
+                let is_other_time = batch.observed_at != same.observed_at;
+                (batch.observed_at, batch.time_from) = (same.observed_at, same.time_from);
+                is_other_time.then(|| {
+                    format!(
+                        "these are the bytes of {}; to record them as seen again, state a time with --observed-at",
+                        same.file_name
+                    )
+                })
+            }
+        }
+    }
+}
+
+/// Each draft's id and place.
+type Places = Vec<(String, Place)>;
+
+/// What commits these drafts on top of `state`.
+pub(super) fn actions(
+    state: &State,
+    sources: &BTreeSet<String>,
+    drafts: Vec<Draft>,
+    now: DateTime<Utc>,
+) -> Result<(Vec<Action>, Places)> {
+    let mut ledger = Ledger::new(state, sources);
+    let mut lent: HashSet<_> = state.writes.iter().filter(|write| write.lent).map(|write| write.slot).collect();
+    let (mut actions, mut places, mut named) = (Vec::new(), Vec::new(), HashSet::new());
+    for mut draft in drafts {
+        let place = ledger.place(&mut draft, now);
+        let Draft { mut batch, write, layouts, reader, mut borrows, .. } = draft;
+        places.push((batch.id.clone(), place));
+        let again = |cause| Error::Io(format!("{}: {cause} while it was read; run the command again", batch.file_name));
+        let write = match (write, &places[places.len() - 1].1) {
+            (Some(write), _) => write,
+            (None, Place::Repeats(_)) => continue,
+            (None, _) => return Err(again("the batch that it repeats was changed")),
+        };
+        borrows.remove(&write.slot);
+        if !ledger.slots.insert(write.slot) || !borrows.iter().all(|slot| ledger.slots.contains(slot)) {
+            return Err(again("another writer took or erased files that it names"));
+        }
+        for (id, columns) in layouts.into_iter().filter(|(id, _)| !state.layouts.contains_key(id)) {
+            actions.extend(named.insert(id.clone()).then_some(Action::Layout { id, columns }));
+        }
+        if !state.readers.contains_key(&batch.reader) && named.insert(batch.reader.clone()) {
+            actions.push(Action::Reader { id: batch.reader.clone(), settings: reader });
+        }
+        // Also for what another writer has made a repeat meanwhile: later drafts may point into it.
+        actions.push(Action::Write { write, borrows: borrows.into_iter().filter(|&slot| lent.insert(slot)).collect() });
+        match places[places.len() - 1].1 {
+            Place::Repeats(_) => {}
+            Place::New => actions.push(Action::Add(batch.into())),
+            Place::Replaces => actions.extend([Action::Remove { id: batch.id.clone() }, Action::Add(batch.into())]),
+            Place::Rereads if state.batch(&batch.id)?.status == Status::Retracted => {
+                return Err(again("it was retracted"));
+            }
+            Place::Rereads => {
+                (batch.status, batch.hold_reasons) = (Status::Accepted, Vec::new());
+                actions.push(Action::Update(batch.into()));
+            }
+        }
+    }
+    Ok((actions, places))
+}

@@ -1,0 +1,225 @@
+//! What a caller hands in, and the time at which it counts as observed.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+
+use crate::config::Source;
+use crate::error::{Error, Result};
+use crate::lake::{Batch, Kept, Lake, Mode, Rows, Status, TimeFrom};
+use crate::{read, time};
+
+/// How far the clocks of two machines may differ before a time is in the future.
+const CLOCK_SKEW: TimeDelta = TimeDelta::seconds(60);
+
+/// The makings of one batch.
+#[derive(Debug, Clone, Default)]
+pub struct Intake {
+    pub source: String,
+    pub originals: Vec<Original>,
+    pub mode: Mode,
+    /// Else a date in the name, else the modification time, else now.
+    pub observed_at: Option<DateTime<Utc>>,
+    /// Else the source's setting.
+    pub full_refresh: Option<bool>,
+    /// Where it came from. Credentials in it are not stored.
+    pub url: Option<String>,
+    /// In place of the source's.
+    pub encoding: Option<String>,
+    pub metadata: serde_json::Map<String, serde_json::Value>,
+    /// Files to keep with the batch, which are not read as records.
+    pub attachments: Vec<Original>,
+    /// The batch whose originals these are, if they are read again.
+    pub(crate) rereads: Option<Arc<Batch>>,
+}
+
+/// A file, a folder, or bytes.
+#[derive(Debug, Clone)]
+pub struct Original {
+    pub(super) name: String,
+    content: Content,
+}
+
+#[derive(Debug, Clone)]
+enum Content {
+    Path(PathBuf),
+    Bytes(Bytes),
+    Stdin,
+    Stored(Kept),
+}
+
+/// A file, with its size and modification time.
+type Found = (Original, u64, Option<DateTime<Utc>>);
+
+/// Whether a name is hidden, or one that editors, browsers and copying tools give a file that is not finished.
+pub fn is_temporary(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let endings = ["~", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", ".swp"];
+    name.starts_with(['.', '~'])
+        || endings.iter().any(|ending| name.ends_with(ending))
+        || ["thumbs.db", "desktop.ini", "__macosx", "_success"].contains(&name.as_str())
+}
+
+impl Original {
+    /// A file, or a folder with all the files in it.
+    pub fn path(path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        let whole = path.file_name().is_none().then(|| path.canonicalize().ok()).flatten();
+        let name = whole.as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Self { name, content: Content::Path(path.to_owned()) }
+    }
+
+    /// Bytes, under the name that a file of them would have.
+    pub fn bytes(name: impl Into<String>, bytes: impl Into<Bytes>) -> Self {
+        Self { name: name.into(), content: Content::Bytes(bytes.into()) }
+    }
+
+    /// Standard input.
+    pub fn stdin() -> Self {
+        Self { name: "stdin".into(), content: Content::Stdin }
+    }
+
+    pub(super) fn stored(kept: &Kept) -> Self {
+        Self { name: kept.name.clone(), content: Content::Stored(kept.clone()) }
+    }
+
+    /// The hash that its bytes must have.
+    pub(super) fn sha256(&self) -> Option<&str> {
+        if let Content::Stored(kept) = &self.content { Some(&kept.sha256) } else { None }
+    }
+
+    pub(super) fn open(&self, lake: &Lake) -> Result<Box<dyn Read + Send>> {
+        Ok(match &self.content {
+            Content::Path(path) => Box::new(std::fs::File::open(path).map_err(|error| unreadable(path, error))?),
+            Content::Bytes(bytes) => Box::new(std::io::Cursor::new(bytes.clone())),
+            Content::Stdin => Box::new(std::io::stdin()),
+            Content::Stored(kept) => lake.original(&kept.sha256)?,
+        })
+    }
+
+    fn files(self) -> Result<Vec<Found>> {
+        let root = match &self.content {
+            Content::Path(root) => root,
+            Content::Bytes(bytes) => return Ok(vec![(self.clone(), bytes.len() as u64, None)]),
+            Content::Stored(kept) => return Ok(vec![(self.clone(), kept.size, None)]),
+            Content::Stdin => return Ok(vec![(self, 0, None)]),
+        };
+        let mut files = Vec::new();
+        let walk = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        for entry in
+            walk.filter_entry(|entry| entry.depth() == 0 || !is_temporary(&entry.file_name().to_string_lossy()))
+        {
+            let about = entry.and_then(|entry| Ok((entry.metadata()?, entry)));
+            let (about, entry) = about.map_err(|error| match error.io_error() {
+                Some(cause) => unreadable(error.path().unwrap_or(root), cause),
+                None => unreadable(root, error),
+            })?;
+            if !about.is_dir() {
+                let within = entry.path().strip_prefix(root).ok().filter(|_| entry.depth() > 0);
+                let name = within.map_or(self.name.clone(), |within| within.to_string_lossy().into_owned());
+                let modified = about.modified().ok().filter(|_| about.is_file()).map(DateTime::<Utc>::from);
+                files.push((Self { name, content: Content::Path(entry.into_path()) }, about.len(), modified));
+            }
+        }
+        if files.is_empty() { Err(unreadable(root, "the folder holds no file")) } else { Ok(files) }
+    }
+}
+
+fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::Input(format!("{}: {cause}", path.display()))
+}
+
+/// An intake whose files, time and settings are settled. Its batch lacks what only reading tells.
+pub(super) struct Prepared {
+    pub batch: Batch,
+    pub originals: Vec<Original>,
+    pub attachments: Vec<Original>,
+    pub settings: read::Settings,
+    pub size: u64,
+    pub is_reread: bool,
+}
+
+impl Intake {
+    /// A batch of these originals, with every option at its default.
+    pub fn new(source: impl Into<String>, originals: Vec<Original>) -> Self {
+        Self { source: source.into(), originals, ..Self::default() }
+    }
+
+    pub(super) fn prepare(self, source: &Source, now: DateTime<Utc>) -> Result<Prepared> {
+        let file_name = self.originals.first().map(|first| first.name.clone());
+        let file_name = file_name.ok_or_else(|| Error::Usage("a batch needs at least one original".into()))?;
+        let expand = |originals: Vec<Original>| originals.into_iter().map(Original::files).collect::<Result<Vec<_>>>();
+        let (files, attachments) = (expand(self.originals)?.concat(), expand(self.attachments)?.concat());
+        // A program's own names for what it sends are no dates.
+        let is_named_by_people = source.entities && matches!(self.mode, Mode::Manual | Mode::File);
+        let named =
+            time::in_name(&file_name).or_else(|| files.iter().filter_map(|(file, ..)| time::in_name(&file.name)).max());
+        let (observed_at, time_from) = (self.observed_at.map(|time| (time, TimeFrom::Stated)))
+            .or(named.filter(|_| is_named_by_people).map(|local| (source.instant(local), TimeFrom::Name)))
+            .or(files.iter().filter_map(|(.., modified)| *modified).max().map(|time| (time, TimeFrom::Modified)))
+            .unwrap_or((now, TimeFrom::Arrival));
+        if observed_at > now + CLOCK_SKEW && self.rereads.is_none() {
+            return Err(Error::Input(format!(
+                "{file_name}: its time, {observed_at} ({time_from}), is in the future; state the right one with --observed-at"
+            )));
+        }
+        let batch = self.rereads.as_deref().cloned().unwrap_or_else(|| Batch {
+            id: String::new(),
+            source: self.source,
+            status: Status::Accepted,
+            hold_reasons: Vec::new(),
+            judged_by: None,
+            overruled: false,
+            mode: self.mode,
+            observed_at: observed_at.trunc_subsecs(6),
+            time_from,
+            created_at: now,
+            file_name,
+            file_sha256: String::new(),
+            originals: Vec::new(),
+            attachments: Vec::new(),
+            full_refresh: self.full_refresh.unwrap_or(source.full_refresh),
+            url: self.url.map(without_secrets),
+            encoding: self.encoding,
+            metadata: self.metadata,
+            reader: String::new(),
+            layouts: Vec::new(),
+            json_paths: None,
+            rows: Rows::default(),
+            cut_short: None,
+            slot: 0,
+        });
+        let settings =
+            batch.encoding.as_ref().map_or(Ok(source.read.clone()), |label| source.read.with_encoding(label))?;
+        let size = files.iter().chain(&attachments).map(|(_, size, _)| size).sum();
+        let [originals, attachments] = [files, attachments].map(|all| all.into_iter().map(|(file, ..)| file).collect());
+        Ok(Prepared { batch, originals, attachments, settings, size, is_reread: self.rereads.is_some() })
+    }
+}
+
+fn without_secrets(text: String) -> String {
+    let Ok(mut url) = url::Url::parse(&text) else { return text };
+    let words = ["key", "token", "secret", "pass", "pwd", "sig", "credential", "auth"];
+    let is_secret = |name: &str| words.iter().any(|word| name.to_lowercase().contains(word));
+    let pairs: Vec<_> = url.query_pairs().into_owned().collect();
+    let has_secret = pairs.iter().any(|(name, _)| is_secret(name));
+    if has_secret {
+        let hidden = pairs.iter().map(|(name, value)| (name, if is_secret(name) { "hidden" } else { value }));
+        url.query_pairs_mut().clear().extend_pairs(hidden);
+    }
+    let has_user = url.authority().contains('@') && url.set_password(None).and(url.set_username("")).is_ok();
+    if has_secret || has_user { url.into() } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_url_is_stored_without_its_credentials() {
+        let stored = super::without_secrets("https://ann:pw@example.org/a.csv?day=1&api_key=s3cret".into());
+        assert_eq!(stored, "https://example.org/a.csv?day=1&api_key=hidden");
+        assert_eq!(super::without_secrets("https://example.org/а б?x=1".into()), "https://example.org/а б?x=1");
+    }
+}

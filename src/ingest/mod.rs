@@ -1,0 +1,170 @@
+//! Ingest: originals into batches.
+//!
+//! ```text
+//! original ─┬─► SHA-256, zstd ─► files/
+//!           └─► reader ─► is this payload known? ─► raw/ ─► is it a repeat? ─► is it suspect? ─► commit
+//! ```
+//!
+//! An original is read once, as a stream. Nothing that is written counts until the commit names it.
+
+mod draft;
+mod holds;
+mod intake;
+mod keeper;
+mod known;
+mod recorder;
+mod review;
+mod tally;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::task::{JoinSet, spawn_blocking};
+
+pub use intake::{Intake, Original, is_temporary};
+
+use crate::error::{Error, Result};
+use crate::lake::{Action, Batch, Lake, State};
+use crate::query::QueryOptions;
+use draft::{Draft, Ledger, Place};
+use known::Known;
+
+/// Batches whose files are being synced while the next ones are read.
+const SYNCS_AT_ONCE: usize = 16;
+/// After this many lost races for the commit, the last verdicts stand, so that a busy source cannot starve a file.
+const JUDGEMENTS: usize = 3;
+
+/// How far an ingest has come. Clones share the counts.
+#[derive(Debug, Clone, Default)]
+pub struct Progress(Arc<[AtomicU64; 2]>);
+
+impl Progress {
+    /// The bytes of the originals that have been read.
+    pub fn done(&self) -> u64 {
+        self.0[0].load(Ordering::Relaxed)
+    }
+
+    /// The bytes that there are to read, as far as that is known.
+    pub fn total(&self) -> u64 {
+        self.0[1].load(Ordering::Relaxed)
+    }
+
+    fn add(&self, done: u64, total: u64) {
+        self.0[0].fetch_add(done, Ordering::Relaxed);
+        self.0[1].fetch_add(total, Ordering::Relaxed);
+    }
+}
+
+/// What became of one intake.
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct Outcome {
+    /// The batch as it is committed; for a repeat, the one that the lake already had.
+    pub batch: Arc<Batch>,
+    /// Whether the lake already had it, so that nothing changed.
+    pub repeated: bool,
+    /// The rows that the reader or the mapping rejected.
+    pub rejected: u64,
+    /// The rows that the reader or the mapping skipped.
+    pub skipped: u64,
+    /// What else a person should know, such as a new column.
+    pub notes: Vec<String>,
+}
+
+impl Lake {
+    /// Stores each intake as a batch, all in one commit. On an error nothing is committed.
+    pub async fn ingest(&self, intakes: Vec<Intake>, progress: &Progress) -> Result<Vec<Outcome>> {
+        let sources: BTreeSet<_> = intakes.iter().map(|intake| intake.source.clone()).collect();
+        let now = self.now();
+        let prepare = |intake: Intake| {
+            let source = self.config().source(&intake.source)?;
+            intake.prepare(source, now)
+        };
+        let intakes = intakes.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
+        progress.add(0, intakes.iter().map(|intake| intake.size).sum());
+
+        let state = self.started().await?;
+        let mut known = HashMap::new();
+        let snapshot = self.snapshot_of(Arc::clone(&state), QueryOptions::default()).await?;
+        for source in &sources {
+            known.insert(source.clone(), Known::load(self, &snapshot, &state, source).await?);
+        }
+        drop(snapshot);
+
+        let (mut ledger, mut drafts, mut syncs) = (Ledger::new(&state, &sources), Vec::new(), JoinSet::new());
+        for intake in intakes {
+            let source = intake.batch.source.clone();
+            let (lake, progress, slot) = (self.clone(), progress.clone(), ledger.free_slot());
+            let (salt, mut payloads) = (state.salt, known.remove(&source).unwrap_or_default());
+            let read = move || {
+                recorder::record(&lake, intake, slot, salt, &mut payloads, &progress).map(|read| (read, payloads))
+            };
+            let ((mut draft, files), mut payloads) = spawn_blocking(read).await??;
+            if let Place::Repeats(_) = ledger.place(&mut draft, now) {
+                payloads.forget(slot);
+                draft.write = None;
+            } else {
+                let write = draft.write.clone();
+                syncs.spawn_blocking(move || files.finish(write.as_ref()));
+            }
+            known.insert(source, payloads);
+            drafts.push(draft);
+            while syncs.len() >= SYNCS_AT_ONCE {
+                syncs.join_next().await.transpose()?.transpose()?;
+            }
+        }
+        while syncs.join_next().await.transpose()?.transpose()?.is_some() {}
+
+        let outcomes = self.commit_drafts(&sources, drafts, now).await?;
+        for (source, payloads) in known {
+            payloads.keep(self, source);
+        }
+        for source in &sources {
+            // Bundles only make reading quicker, and the next ingest tries again.
+            self.bundle(source).await.ok();
+        }
+        Ok(outcomes)
+    }
+
+    async fn commit_drafts(
+        &self,
+        sources: &BTreeSet<String>,
+        drafts: Vec<Draft>,
+        now: chrono::DateTime<chrono::Utc>,
+    ) -> Result<Vec<Outcome>> {
+        let batches =
+            |state: &State| state.batches().filter(|b| sources.contains(&b.source)).cloned().collect::<Vec<_>>();
+        let (mut verdicts, mut judged_on, mut judgements) = (holds::Verdicts::default(), None, 0);
+        loop {
+            let state = self.state().await?;
+            let (mut actions, places) = draft::actions(&state, sources, drafts.clone(), now)?;
+            if judgements < JUDGEMENTS && judged_on.as_ref() != Some(&batches(&state)) {
+                verdicts = holds::judge(self, &state, &actions, sources).await?;
+                (judged_on, judgements) = (Some(batches(&state)), judgements + 1);
+            }
+            let released = verdicts.apply(&state, &mut actions);
+            let Some(state) = self.try_commit(&state, actions).await? else { continue };
+            let by_id: HashMap<_, _> = state.batches().map(|batch| (batch.id.as_str(), batch)).collect();
+            let outcome = |(id, place): (String, Place)| {
+                let batch = by_id.get(id.as_str()).ok_or_else(|| Error::Damaged(format!("the batch {id} is gone")))?;
+                Ok(verdicts.outcome(batch, &place))
+            };
+            let mut outcomes = places.into_iter().map(outcome).collect::<Result<Vec<_>>>()?;
+            if let Some(last) = outcomes.last_mut() {
+                let note = |batch: Batch| {
+                    format!("the held batch {} ({}) is no longer suspect, and now applies", batch.id, batch.file_name)
+                };
+                last.notes.extend(released.into_iter().map(note));
+            }
+            return Ok(outcomes);
+        }
+    }
+}
+
+/// The batches that these actions add or change.
+fn batches_in(actions: &mut [Action]) -> impl Iterator<Item = &mut Batch> {
+    actions.iter_mut().filter_map(|action| match action {
+        Action::Add(batch) | Action::Update(batch) => Some(batch.as_mut()),
+        _ => None,
+    })
+}

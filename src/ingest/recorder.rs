@@ -1,0 +1,266 @@
+//! Turns what a reader finds into a write: a row for each line, and each payload that is new.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayBuilder, FixedSizeBinaryBuilder, Int64Builder, RecordBatch, StringBuilder};
+use datafusion::arrow::datatypes::SchemaRef;
+use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
+
+use super::Progress;
+use super::draft::Draft;
+use super::intake::{Original, Prepared};
+use super::keeper::{Keeper, StagedOriginal};
+use super::known::Known;
+use crate::error::{Error, Result};
+use crate::functions::content_id;
+use crate::lake::raw::{self, RawWriter, StagedFile};
+use crate::lake::{Kept, Lake, Mode, Rows, Write};
+use crate::read::{self, Omission, Row, Sink, Table};
+use crate::store::Store;
+
+/// Rows are handed to the Parquet writer when either is reached.
+const BUFFERED_ROWS: usize = 8192;
+const BUFFERED_BYTES: usize = 4 << 20;
+
+/// The files of one batch, written and not yet named.
+pub(super) struct Files {
+    originals: Vec<StagedOriginal>,
+    raw: Vec<StagedFile>,
+}
+
+impl Files {
+    /// Syncs them under their names.
+    pub fn finish(self, write: Option<&Write>) -> Result<()> {
+        for original in self.originals {
+            original.staged.finish(&Kept::path(&original.sha256))?;
+        }
+        for (file, write) in self.raw.into_iter().zip(write.into_iter().cycle()) {
+            file.staged.finish(&write.path(&file.file))?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads an intake's originals into staged files. Blocks.
+pub(super) fn record(
+    lake: &Lake,
+    intake: Prepared,
+    slot: u32,
+    salt: u64,
+    known: &mut Known,
+    progress: &Progress,
+) -> Result<(Draft, Files)> {
+    let Prepared { mut batch, settings, is_reread, .. } = intake;
+    known.slots.insert(slot);
+    let mut recorder = Recorder::new(lake.store(), slot, salt, known)?;
+    let mut originals = Vec::new();
+    let mut keep = |original: &Original, recorder: Option<&mut Recorder>| {
+        let mut keeper = Keeper::new(lake.store(), original.open(lake)?, progress)?;
+        if let Some(recorder) = recorder {
+            recorder.file_name.clone_from(&original.name);
+            read::read(&original.name, &mut keeper, &settings, recorder)?;
+        }
+        let kept = keeper.finish()?;
+        if let Some(expected) = original.sha256().filter(|expected| *expected != kept.sha256) {
+            return Err(raw::damaged(&Kept::path(expected)));
+        }
+        let described = Kept { name: original.name.clone(), sha256: kept.sha256.clone(), size: kept.size };
+        originals.push(kept);
+        Ok(described)
+    };
+    batch.originals = intake.originals.iter().map(|file| keep(file, Some(&mut recorder))).collect::<Result<_>>()?;
+    if !is_reread {
+        batch.attachments = intake.attachments.iter().map(|file| keep(file, None)).collect::<Result<_>>()?;
+    }
+    batch.file_sha256 = match batch.originals.as_slice() {
+        [only] => only.sha256.clone(),
+        all => hex::encode(all.iter().fold(Sha256::new(), |hash, kept| hash.chain_update(&kept.sha256)).finalize()),
+    };
+
+    let Recorder { rows, payloads, mut layouts, paths, counts, cut_short, borrows, .. } = recorder;
+    let raw = std::iter::once(rows).chain(payloads.into_values()).map(Buffer::finish).collect::<Result<Vec<_>>>()?;
+    let reader = serde_json::json!({ "version": read::VERSION, "settings": settings });
+    batch.layouts = layouts.keys().cloned().collect();
+    batch.json_paths = (!paths.is_empty() && matches!(batch.mode, Mode::Manual | Mode::File)).then(|| {
+        let paths = Vec::from_iter(paths);
+        let id = layout_id(&paths);
+        layouts.insert(id.clone(), paths);
+        id
+    });
+    (batch.reader, batch.rows, batch.cut_short, batch.slot) =
+        (layout_id(&[reader.to_string()]), counts, cut_short, slot);
+    let files = raw.iter().map(|staged| staged.file.clone()).collect();
+    let write = Some(Write { slot, source: batch.source.clone(), batch: String::new(), files, lent: false });
+    Ok((Draft { batch, write, layouts, reader, borrows, is_reread }, Files { originals, raw }))
+}
+
+fn layout_id(columns: &[String]) -> String {
+    content_id(&columns.iter().map(String::as_str).collect::<Vec<_>>())[..16].to_owned()
+}
+
+/// The rows on their way into one raw file.
+struct Buffer {
+    schema: SchemaRef,
+    numbers: Vec<Int64Builder>,
+    hashes: Option<FixedSizeBinaryBuilder>,
+    texts: Vec<StringBuilder>,
+    bytes: usize,
+    writer: RawWriter,
+}
+
+impl Buffer {
+    fn new(store: &Store, schema: SchemaRef, layout: Option<String>) -> Result<Self> {
+        let numbers = schema.fields().iter().filter(|field| field.data_type().is_integer()).count();
+        let hashes = layout.is_some().then(|| FixedSizeBinaryBuilder::new(16));
+        let texts = schema.fields().len() - numbers - usize::from(hashes.is_some());
+        Ok(Self {
+            numbers: std::iter::repeat_with(Int64Builder::new).take(numbers).collect(),
+            hashes,
+            texts: std::iter::repeat_with(|| StringBuilder::with_capacity(0, 0)).take(texts).collect(),
+            bytes: 0,
+            writer: RawWriter::new(store, Arc::clone(&schema), layout)?,
+            schema,
+        })
+    }
+
+    /// Adds a row, in which an empty text is no value.
+    fn push<'a>(&mut self, numbers: &[Option<i64>], texts: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        self.numbers.iter_mut().zip(numbers).for_each(|(column, number)| column.append_option(*number));
+        for (column, text) in self.texts.iter_mut().zip(texts) {
+            self.bytes += text.len() + 4;
+            column.append_option(Some(text).filter(|text| !text.is_empty()));
+        }
+        if self.numbers[0].len() >= BUFFERED_ROWS || self.bytes >= BUFFERED_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let numbers = self.numbers.iter_mut().map(ArrayBuilder::finish);
+        let hashes = self.hashes.iter_mut().map(ArrayBuilder::finish);
+        // The next rows will be much like these, and a builder that has room never copies.
+        let texts = self.texts.iter_mut().map(|column| {
+            let next = StringBuilder::with_capacity(column.len() * 9 / 8, column.values_slice().len() * 9 / 8);
+            ArrayBuilder::finish(&mut std::mem::replace(column, next))
+        });
+        self.bytes = 0;
+        self.writer.write(RecordBatch::try_new(Arc::clone(&self.schema), numbers.chain(hashes).chain(texts).collect())?)
+    }
+
+    fn finish(mut self) -> Result<StagedFile> {
+        self.flush()?;
+        self.writer.finish()
+    }
+}
+
+struct Recorder<'a> {
+    store: &'a Store,
+    slot: u32,
+    salt: u64,
+    known: &'a mut Known,
+    file_name: String,
+    table: Table,
+    section: String,
+    /// The current table's layout, and the seed that it gives its rows' hashes.
+    layout: (String, u64),
+    /// A row's cell boundaries, as bytes to hash.
+    ends: Vec<u8>,
+    rows: Buffer,
+    payloads: BTreeMap<String, Buffer>,
+    layouts: BTreeMap<String, Vec<String>>,
+    paths: BTreeSet<String>,
+    counts: Rows,
+    cut_short: Option<String>,
+    borrows: BTreeSet<u32>,
+}
+
+impl<'a> Recorder<'a> {
+    fn new(store: &'a Store, slot: u32, salt: u64, known: &'a mut Known) -> Result<Self> {
+        Ok(Self {
+            store,
+            slot,
+            salt,
+            known,
+            file_name: String::new(),
+            table: Table::default(),
+            section: String::new(),
+            layout: Default::default(),
+            ends: Vec::new(),
+            rows: Buffer::new(store, raw::rows_schema(), None)?,
+            payloads: BTreeMap::new(),
+            layouts: BTreeMap::new(),
+            paths: BTreeSet::new(),
+            counts: Rows::default(),
+            cut_short: None,
+            borrows: BTreeSet::new(),
+        })
+    }
+
+    fn line(&mut self, number: u64, payload: Option<i64>, [omitted, reason, text]: [&str; 3]) -> Result<()> {
+        self.counts.read += 1;
+        let too_many = |_| Error::Input(format!("a batch holds at most {} rows; split the file", u32::MAX));
+        let record = raw::pointer(self.slot, self.counts.read.try_into().map_err(too_many)?);
+        let place = [&self.file_name, &self.table.part, &self.table.title, &self.section].map(String::as_str);
+        self.rows.push(&[Some(record), payload, Some(number as i64)], place.into_iter().chain([omitted, reason, text]))
+    }
+}
+
+impl Sink for Recorder<'_> {
+    fn table(&mut self, table: Table) -> Result<()> {
+        let id = layout_id(&table.columns);
+        self.layouts.entry(id.clone()).or_insert_with(|| table.columns.clone());
+        let seed = xxh3_64_with_seed(id.as_bytes(), self.salt);
+        (self.layout, self.table, self.section) = ((id, seed), table, String::new());
+        Ok(())
+    }
+
+    fn row(&mut self, number: u64, row: &Row) -> Result<()> {
+        self.ends.clear();
+        self.ends.extend(row.ends().iter().flat_map(|end| end.to_le_bytes()));
+        let hash =
+            xxh3_128_with_seed(row.text().as_bytes(), xxh3_64_with_seed(&self.ends, self.layout.1)).to_le_bytes();
+        let payload = match self.known.pointers.entry(hash) {
+            Entry::Occupied(known) => {
+                self.borrows.insert(raw::slot_of(*known.get()));
+                *known.get()
+            }
+            Entry::Vacant(unknown) => {
+                self.counts.new += 1;
+                let (payload, layout) =
+                    (*unknown.insert(raw::pointer(self.slot, self.counts.new as u32)), &self.layout.0);
+                let buffer = match self.payloads.get_mut(layout) {
+                    Some(buffer) => buffer,
+                    None => {
+                        let buffer =
+                            Buffer::new(self.store, raw::payloads_schema(&self.table.columns), Some(layout.clone()))?;
+                        self.payloads.entry(layout.clone()).or_insert(buffer)
+                    }
+                };
+                buffer.hashes.iter_mut().try_for_each(|hashes| hashes.append_value(hash))?;
+                buffer.push(&[Some(payload)], row.cells())?;
+                payload
+            }
+        };
+        self.line(number, Some(payload), [""; 3])
+    }
+
+    fn section(&mut self, number: u64, text: &str) -> Result<()> {
+        text.clone_into(&mut self.section);
+        self.omit(number, Omission::Skipped, "a section's heading", text)
+    }
+
+    fn omit(&mut self, number: u64, kind: Omission, reason: &str, text: &str) -> Result<()> {
+        if kind == Omission::CutShort {
+            self.cut_short = Some(format!("{}, row {number}: {reason}", self.file_name));
+        }
+        let is_skipped = kind == Omission::Skipped;
+        *(if is_skipped { &mut self.counts.skipped } else { &mut self.counts.rejected }) += 1;
+        self.line(number, None, [if is_skipped { "skipped" } else { "rejected" }, reason, text])
+    }
+
+    fn json_paths(&mut self, paths: Vec<String>) -> Result<()> {
+        self.paths.extend(paths);
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! The Parquet files under `raw/`.
+//!
+//! A write has one file of rows, with a row for each line of the original, and one file of payloads for each
+//! header, with only the payloads that were new. Both number their rows with pointers: the write's slot in the upper
+//! half and an ordinal in the lower. Consecutive pointers compress to almost nothing, and stay valid in a bundle.
+
+use std::io;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::parquet::arrow::ProjectionMask;
+use datafusion::parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use super::RawFile;
+use crate::error::{Error, Result};
+use crate::parquet::{Purpose, Writer};
+use crate::store::{Durability, Staged, Store};
+
+/// The pointer to a payload, in both kinds of file.
+pub const PAYLOAD: &str = "_payload";
+/// A payload's XXH3-128, salted per lake, by which a later batch recognises it.
+pub const HASH: &str = "_hash";
+
+/// The pointer to row `ordinal` of a write.
+pub fn pointer(slot: u32, ordinal: u32) -> i64 {
+    i64::from(slot) << 32 | i64::from(ordinal)
+}
+
+/// The write that a pointer points into.
+pub fn slot_of(pointer: i64) -> u32 {
+    (pointer >> 32) as u32
+}
+
+/// The columns of a file of rows. A line that is no record has no payload, but the last three.
+pub fn rows_schema() -> SchemaRef {
+    let numbers = ["_record", PAYLOAD, "_row_number"].map(|name| Field::new(name, DataType::Int64, name == PAYLOAD));
+    let texts = ["_file_name", "_part", "_title", "_section", "_omitted", "_reason", "_text"].map(text_field);
+    Arc::new(Schema::new(numbers.into_iter().chain(texts).collect::<Vec<_>>()))
+}
+
+/// The columns of a file of payloads with this header.
+pub fn payloads_schema(columns: &[String]) -> SchemaRef {
+    let own = [Field::new(PAYLOAD, DataType::Int64, false), Field::new(HASH, DataType::FixedSizeBinary(16), false)];
+    Arc::new(Schema::new(own.into_iter().chain(columns.iter().map(|name| text_field(name))).collect::<Vec<_>>()))
+}
+
+fn text_field(name: &str) -> Field {
+    Field::new(name, DataType::Utf8, true)
+}
+
+/// Some columns of a whole raw file, after checking its sum.
+pub async fn read(store: &Store, path: &str, file: &RawFile, columns: Option<&[usize]>) -> Result<Vec<RecordBatch>> {
+    let bytes = store.get(path).await?.filter(|bytes| xxh3_64(bytes) == file.sum).ok_or_else(|| damaged(path))?;
+    let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, ArrowReaderOptions::new())?;
+    let mask = columns.map_or(ProjectionMask::all(), |at| ProjectionMask::roots(reader.parquet_schema(), at.to_vec()));
+    Ok(reader.with_projection(mask).with_batch_size(8192).build()?.collect::<Result<_, _>>()?)
+}
+
+/// The error for a file that the log names and the store does not have as it was written.
+pub fn damaged(path: &str) -> Error {
+    Error::Damaged(format!("{path} is missing or damaged; run `varve verify`"))
+}
+
+/// Writes one raw file.
+pub struct RawWriter {
+    writer: Writer<Summed>,
+    layout: Option<String>,
+    rows: u64,
+}
+
+/// A raw file that is written, and has no name yet.
+pub struct StagedFile {
+    pub file: RawFile,
+    pub staged: Staged,
+}
+
+impl RawWriter {
+    pub fn new(store: &Store, schema: SchemaRef, layout: Option<String>) -> Result<Self> {
+        let out = Summed { staged: store.stage(Durability::Synced)?, sum: Box::default(), size: 0 };
+        Ok(Self { writer: Writer::new(out, schema, Purpose::Raw)?, layout, rows: 0 })
+    }
+
+    pub fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.rows += batch.num_rows() as u64;
+        self.writer.write(batch)
+    }
+
+    pub fn finish(self) -> Result<StagedFile> {
+        let Summed { staged, sum, size } = self.writer.finish()?;
+        Ok(StagedFile { file: RawFile { layout: self.layout, rows: self.rows, size, sum: sum.digest() }, staged })
+    }
+}
+
+struct Summed {
+    staged: Staged,
+    sum: Box<Xxh3Default>,
+    size: u64,
+}
+
+impl io::Write for Summed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.staged.write(bytes)?;
+        self.sum.update(&bytes[..written]);
+        self.size += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.staged.flush()
+    }
+}

@@ -1,0 +1,93 @@
+//! The log's batches as tables.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray,
+};
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::datasource::MemTable;
+use futures::FutureExt;
+
+use super::lazy::Lazy;
+use super::planner::{Planner, Table};
+use crate::error::Result;
+use crate::lake::{Batch, Kept, Status};
+
+type Columns = Vec<(&'static str, ArrayRef)>;
+
+/// `_batches`: every batch, with all that `source_batches` shows.
+pub(super) fn table(planner: &Arc<Planner>) -> Table {
+    Lazy::view(planner, Arc::new(schema(&described(&[]))), vec![0], |planner| {
+        let batches: Vec<_> = planner.state.batches().filter(|batch| planner.is_in_time(batch)).cloned().collect();
+        std::future::ready(in_memory(described(&batches))).boxed()
+    })
+}
+
+/// `batches`, as the steps of one source read it. These come in the order of history.
+pub(super) fn timeline(batches: &[Arc<Batch>]) -> Result<Table> {
+    in_memory(vec![
+        ("slot", numbers(batches, |batch| batch.slot.into())),
+        ("batch_id", texts(batches, |batch| Some(batch.id.clone()))),
+        ("position", Arc::new(Int64Array::from_iter_values(0..batches.len() as i64))),
+        ("observed_at", times(batches, |batch| batch.observed_at)),
+        ("is_full", flags(batches, |batch| batch.full_refresh)),
+        ("is_accepted", flags(batches, |batch| batch.status == Status::Accepted)),
+    ])
+}
+
+fn described(batches: &[Arc<Batch>]) -> Columns {
+    let storage_key = |batch: &Batch| match batch.originals.as_slice() {
+        [only] => Some(Kept::path(&only.sha256)),
+        _ => Some(format!("raw/source={}/batch={}", batch.source, batch.id)),
+    };
+    vec![
+        ("slot", numbers(batches, |batch| batch.slot.into())),
+        ("batch_id", texts(batches, |batch| Some(batch.id.clone()))),
+        ("source_system", texts(batches, |batch| Some(batch.source.clone()))),
+        ("ingest_mode", texts(batches, |batch| Some(batch.mode.to_string()))),
+        ("file_name", texts(batches, |batch| Some(batch.file_name.clone()))),
+        ("storage_key", texts(batches, storage_key)),
+        ("metadata", texts(batches, |batch| serde_json::to_string(&batch.metadata).ok())),
+        ("created_at", times(batches, |batch| batch.created_at)),
+        ("observed_at", times(batches, |batch| batch.observed_at)),
+        ("file_sha256", texts(batches, |batch| Some(batch.file_sha256.clone()))),
+        ("is_full_refresh", flags(batches, |batch| batch.full_refresh)),
+        ("state", texts(batches, |batch| Some(batch.status.to_string()))),
+        ("hold_reason", texts(batches, |batch| (batch.status == Status::Held).then(|| batch.hold_reasons.join("; ")))),
+        ("source_url", texts(batches, |batch| batch.url.clone())),
+        ("rows_read", numbers(batches, |batch| batch.rows.read as i64)),
+        ("rows_new", numbers(batches, |batch| batch.rows.new as i64)),
+        ("rows_unread", numbers(batches, |batch| batch.rows.rejected as i64)),
+    ]
+}
+
+fn schema(columns: &Columns) -> Schema {
+    Schema::new(
+        columns.iter().map(|(name, array)| Field::new(*name, array.data_type().clone(), true)).collect::<Vec<_>>(),
+    )
+}
+
+/// A table of these columns.
+pub(super) fn in_memory(columns: Columns) -> Result<Table> {
+    let schema = Arc::new(schema(&columns));
+    let rows = RecordBatch::try_new(Arc::clone(&schema), columns.into_iter().map(|(_, array)| array).collect())?;
+    Ok(Arc::new(MemTable::try_new(schema, vec![vec![rows]])?))
+}
+
+fn numbers(batches: &[Arc<Batch>], value: impl Fn(&Batch) -> i64) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(batches.iter().map(|batch| value(batch))))
+}
+
+fn flags(batches: &[Arc<Batch>], value: impl Fn(&Batch) -> bool) -> ArrayRef {
+    Arc::new(batches.iter().map(|batch| Some(value(batch))).collect::<BooleanArray>())
+}
+
+fn texts(batches: &[Arc<Batch>], value: impl Fn(&Batch) -> Option<String>) -> ArrayRef {
+    Arc::new(batches.iter().map(|batch| value(batch)).collect::<StringViewArray>())
+}
+
+fn times(batches: &[Arc<Batch>], value: impl Fn(&Batch) -> chrono::DateTime<chrono::Utc>) -> ArrayRef {
+    let micros = batches.iter().map(|batch| value(batch).timestamp_micros());
+    Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_data_type(super::internal::time_type()))
+}

@@ -1,0 +1,65 @@
+//! The DataFusion session that every query starts from.
+
+use std::sync::{Arc, OnceLock};
+
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+
+use super::{internal, window};
+use crate::error::Result;
+use crate::functions;
+use crate::lake::Lake;
+
+/// The sessions of one open lake, which share its memory pool.
+#[derive(Default)]
+pub(super) struct Sessions {
+    base: OnceLock<Result<SessionState>>,
+    nested: OnceLock<SessionState>,
+}
+
+impl Sessions {
+    /// Functions and settings, and no tables.
+    pub fn base(&self, lake: &Lake) -> Result<&SessionState> {
+        self.base.get_or_init(|| build(lake)).as_ref().map_err(Clone::clone)
+    }
+
+    /// For a part of a larger plan, whose physical optimisation covers it.
+    pub fn nested(&self, lake: &Lake) -> Result<&SessionState> {
+        let base = self.base(lake)?;
+        let build =
+            || SessionStateBuilder::new_from_existing(base.clone()).with_physical_optimizer_rules(vec![]).build();
+        Ok(self.nested.get_or_init(build))
+    }
+}
+
+fn build(lake: &Lake) -> Result<SessionState> {
+    let mut runtime = RuntimeEnvBuilder::new();
+    if let Some(limit) = lake.options().memory_limit {
+        runtime = runtime.with_memory_limit(limit, 1.0);
+    }
+    let runtime = runtime.build_arc()?;
+    runtime.register_object_store(lake.store().url().as_ref(), lake.store().objects());
+    let mut state = SessionStateBuilder::new()
+        .with_config(config())
+        .with_runtime_env(runtime)
+        .with_default_features()
+        .with_physical_optimizer_rule(Arc::new(window::UseSortedWindows))
+        .build();
+    datafusion_functions_json::register_all(&mut state)?;
+    for function in functions::all().into_iter().chain(internal::all()) {
+        state.register_udf(function)?;
+    }
+    Ok(state)
+}
+
+fn config() -> SessionConfig {
+    let mut config = SessionConfig::new().with_information_schema(true).with_create_default_catalog_and_schema(false);
+    let options = config.options_mut();
+    // One shared hash table spares the wide side of a join from being copied into partitions. Scans state their
+    // size in units of 16 bytes as their rows.
+    options.optimizer.hash_join_single_partition_threshold = 256 << 20;
+    options.optimizer.hash_join_single_partition_threshold_rows = 16 << 20;
+    options.optimizer.repartition_file_min_size = 512 << 10;
+    config
+}

@@ -1,0 +1,174 @@
+//! A source's raw files as plans, and the `input` that its mapping reads.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::Int64Array;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::ScalarValue;
+use datafusion::functions::core::expr_ext::FieldAccessor;
+use datafusion::logical_expr::{JoinType, LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::{Expr, coalesce, ident, lit};
+
+use super::{nothing, union};
+use crate::config::Source;
+use crate::error::{Error, Result};
+use crate::functions;
+use crate::lake::raw::{self, PAYLOAD};
+use crate::lake::{Batch, RawFile, Write, bundle};
+use crate::query::batches;
+use crate::query::internal::{SLOT, call};
+use crate::query::planner::{Planner, scan};
+use crate::query::scan::Files;
+use crate::read::JSON_COLUMN;
+
+/// Any record as a JSON object.
+const CELLS: &str = "_cells";
+
+/// The columns that `input` has besides `_record`.
+pub(super) struct Wanted {
+    pub columns: Vec<String>,
+    pub cells: bool,
+}
+
+pub(super) fn function(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+    Ok(functions::udf(name).ok_or_else(|| Error::Query(format!("there is no function {name}")))?.call(arguments))
+}
+
+pub(super) fn no_text() -> Expr {
+    lit(ScalarValue::Utf8View(None))
+}
+
+fn writes_of<'a>(planner: &'a Planner, batches: &[Arc<Batch>]) -> Vec<&'a Write> {
+    let slots: HashSet<_, foldhash::fast::RandomState> = batches.iter().map(|batch| batch.slot).collect();
+    planner.state.writes.iter().map(AsRef::as_ref).filter(|write| slots.contains(&write.slot)).collect()
+}
+
+/// Scans raw files. `only` lists the writes to keep, where the files hold others too.
+fn files(
+    planner: &Planner,
+    schema: &Schema,
+    files: &[(String, RawFile)],
+    only: Option<&[&Write]>,
+) -> Result<LogicalPlanBuilder> {
+    let table = Files::raw(planner.lake.store(), schema, files);
+    if files.is_empty() {
+        return Ok(nothing(table.schema)?.into());
+    }
+    let plan = scan("raw", Arc::new(table))?;
+    let Some(only) = only else { return Ok(plan) };
+    let slots = Int64Array::from_iter_values(only.iter().map(|write| write.slot.into()));
+    let slots = scan("only", batches::in_memory(vec![("_only", Arc::new(slots))])?)?.build()?;
+    let is_wanted = call(&SLOT, vec![ident(schema.field(0).name())]).eq(ident("_only"));
+    Ok(plan.join_on(slots, JoinType::LeftSemi, [is_wanted])?)
+}
+
+/// The lines of some batches. `_state` is the `_record` of the mapped rows that a line gives.
+pub(super) fn rows(planner: &Planner, source: &Source, batches: &[Arc<Batch>]) -> Result<LogicalPlan> {
+    let (writes, schema) = (writes_of(planner, batches), raw::rows_schema());
+    let (mut covering, has_others) = bundle::cover(&planner.state, writes.iter().copied());
+    let plan = files(planner, &schema, &covering.remove(&None).unwrap_or_default(), has_others.then_some(&writes))?;
+    let mut columns: Vec<_> = schema.fields().iter().map(|field| ident(field.name())).collect();
+    columns.push(call(&SLOT, vec![ident("_record")]).alias("_slot"));
+    columns.push(ident(if source.per_batch { "_record" } else { PAYLOAD }).alias("_state"));
+    Ok(plan.project(columns)?.build()?)
+}
+
+/// One plan over the payloads of some writes, with `shape` applied to those of each header.
+fn each_layout(
+    planner: &Planner,
+    writes: &[&Write],
+    shape: impl Fn(LogicalPlanBuilder, &[String]) -> Result<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    let (covering, has_others) = bundle::cover(&planner.state, writes.iter().copied());
+    let plan = |header: &[String], found: &[_]| {
+        shape(files(planner, &raw::payloads_schema(header), found, has_others.then_some(writes))?, header)
+    };
+    let layouts =
+        covering.iter().filter_map(|(layout, found)| Some(plan(planner.state.columns(layout.as_ref()?), found)));
+    union(layouts.collect::<Result<_>>()?)?.map_or_else(|| plan(&[JSON_COLUMN.into()], &[]), Ok)
+}
+
+/// The pointer and the hash of each payload that these writes hold.
+pub(in crate::query) fn hashes(planner: &Planner, writes: &[&Write]) -> Result<LogicalPlan> {
+    each_layout(planner, writes, |plan, _| Ok(plan.project([PAYLOAD, raw::HASH].map(ident))?.build()?))
+}
+
+/// Every payload of a source, as JSON.
+pub(super) fn payloads(planner: &Planner, source: &Source) -> Result<LogicalPlan> {
+    let writes = planner.state.live_writes(&source.name);
+    let writes: Vec<_> = writes.iter().map(AsRef::as_ref).collect();
+    per_payload(planner, source, &writes, &Wanted { columns: Vec::new(), cells: true })
+}
+
+/// `input` for a mapping that works row by row: the payloads of some writes.
+pub(super) fn per_payload(
+    planner: &Planner,
+    source: &Source,
+    writes: &[&Write],
+    wanted: &Wanted,
+) -> Result<LogicalPlan> {
+    each_layout(planner, writes, |plan, header| named(plan, header, source, wanted))
+}
+
+/// `input` for a mapping that sees whole batches: their records, each with its place.
+pub(super) fn per_batch(
+    planner: &Planner,
+    source: &Source,
+    batches: &[Arc<Batch>],
+    wanted: &Wanted,
+) -> Result<LogicalPlan> {
+    let own: HashSet<_> = batches.iter().map(|batch| batch.slot).collect();
+    let is_read = |write: &&Write| write.source == source.name && (write.lent || own.contains(&write.slot));
+    let writes: Vec<_> = planner.state.writes.iter().map(AsRef::as_ref).filter(is_read).collect();
+    let payloads = per_payload(planner, source, if batches.is_empty() { &[] } else { &writes }, wanted)?;
+    let cells: Vec<_> = payloads.schema().fields().iter().skip(1).map(|field| ident(field.name())).collect();
+    let payloads = LogicalPlanBuilder::from(payloads)
+        .project([ident("_record").alias("_pointer")].into_iter().chain(cells.clone()))?;
+    let timeline = [("slot", "_batch_slot"), ("batch_id", "_batch"), ("observed_at", "_observed_at")];
+    let place = ["_record", "_batch", "_file_name", "_part", "_title", "_section", "_row_number", "_observed_at"];
+    Ok(scan("batches", batches::timeline(batches)?)?
+        .project(timeline.map(|(name, alias)| ident(name).alias(alias)))?
+        .join_on(rows(planner, source, batches)?, JoinType::Inner, [ident("_batch_slot").eq(ident("_slot"))])?
+        .join_on(payloads.build()?, JoinType::Inner, [ident(PAYLOAD).eq(ident("_pointer"))])?
+        .project(place.map(ident).into_iter().chain(cells))?
+        .build()?)
+}
+
+/// Gives payloads with one header the names that a mapping uses.
+pub(super) fn named(
+    plan: LogicalPlanBuilder,
+    header: &[String],
+    source: &Source,
+    wanted: &Wanted,
+) -> Result<LogicalPlan> {
+    let (mut plan, mut columns) = (plan, vec![ident(PAYLOAD).alias("_record")]);
+    let clean = |value| function("clean", vec![value]);
+    if header == [JSON_COLUMN] {
+        let paths: Vec<_> = wanted.columns.iter().flat_map(|column| source.spellings(column)).map(lit).collect();
+        if !paths.is_empty() {
+            let found = function("json_cells", [ident(JSON_COLUMN)].into_iter().chain(paths).collect())?;
+            plan = plan.project([ident(PAYLOAD), ident(JSON_COLUMN), found.alias("_found")])?;
+        }
+        columns.push(ident(JSON_COLUMN));
+        columns.extend(wanted.cells.then(|| ident(JSON_COLUMN).alias(CELLS)));
+        let mut cells = (0..).map(|at| ident("_found").field(format!("c{at}")));
+        for column in &wanted.columns {
+            let mut spellings: Vec<_> = cells.by_ref().take(source.spellings(column).count()).collect();
+            let value = if spellings.len() == 1 { spellings.remove(0) } else { coalesce(spellings) };
+            columns.push(clean(value)?.alias(column));
+        }
+    } else {
+        columns.push(no_text().alias(JSON_COLUMN));
+        if wanted.cells {
+            let pairs = header.iter().flat_map(|name| [lit(name), ident(name)]).collect();
+            columns.push(function("json_object", pairs)?.alias(CELLS));
+        }
+        for column in &wanted.columns {
+            columns.push(
+                source.find_column(column, header).map_or(Ok(no_text()), |name| clean(ident(name)))?.alias(column),
+            );
+        }
+    }
+    Ok(plan.project(columns)?.build()?)
+}

@@ -4,6 +4,7 @@ mod error;
 mod time;
 
 pub mod config;
+pub mod export;
 pub mod functions;
 pub mod ingest;
 pub mod lake;
@@ -11,6 +12,8 @@ pub mod output;
 pub mod parquet;
 pub mod query;
 pub mod read;
+pub mod refresh;
+pub mod show;
 pub mod store;
 
 pub use error::{Error, Result};

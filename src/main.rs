@@ -1,1 +1,10 @@
-fn main() {}
+//! The `varve` command.
+
+mod cli;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() {
+    cli::main()
+}

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 pub const FILE: &str = "varve.toml";
 
 /// The top-level tables that [`Config::section`] hands to the features that own them.
-const SECTIONS: [&str; 7] = ["links", "checks", "export", "serve", "documents", "refresh", "limits"];
+const SECTIONS: &[&str] = &["columns", "links", "checks", "export", "serve", "documents", "refresh", "limits"];
 
 /// The settings of a lake.
 #[derive(Debug, Clone)]

@@ -54,13 +54,19 @@ enum Content {
 /// A file, with its size and modification time.
 type Found = (Original, u64, Option<DateTime<Utc>>);
 
-/// Whether a name is hidden, or one that editors, browsers and copying tools give a file that is not finished.
+/// Whether a name is hidden, an editor's or a system's own, or [unfinished](is_unfinished).
 pub fn is_temporary(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let endings = ["~", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", ".swp"];
     name.starts_with(['.', '~'])
-        || endings.iter().any(|ending| name.ends_with(ending))
-        || ["thumbs.db", "desktop.ini", "__macosx", "_success"].contains(&name.as_str())
+        || name.ends_with('~')
+        || is_unfinished(name)
+        || ["thumbs.db", "desktop.ini", "__macosx", "_success"].contains(&name.to_lowercase().as_str())
+        || name.ends_with(".swp")
+}
+
+/// Whether a name is one that browsers and copying tools give a file until it is whole.
+pub fn is_unfinished(name: &str) -> bool {
+    let endings = [".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download"];
+    endings.iter().any(|ending| name.to_lowercase().ends_with(ending))
 }
 
 impl Original {

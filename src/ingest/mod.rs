@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::task::{JoinSet, spawn_blocking};
 
-pub use intake::{Intake, Original, is_temporary};
+pub use intake::{Intake, Original, is_temporary, is_unfinished};
 
 use crate::error::{Error, Result};
 use crate::lake::{Action, Batch, Lake, State};

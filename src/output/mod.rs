@@ -101,7 +101,7 @@ pub fn count(number: u64, noun: &str) -> String {
 }
 
 /// Each column's way of showing a value. Null is shown as nothing.
-fn formatters(batch: &RecordBatch) -> Result<Vec<ArrayFormatter<'_>>> {
+pub(crate) fn formatters(batch: &RecordBatch) -> Result<Vec<ArrayFormatter<'_>>> {
     const OPTIONS: FormatOptions = FormatOptions::new();
     Ok(batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &OPTIONS)).collect::<Result<_, _>>()?)
 }

@@ -10,11 +10,13 @@
 mod batches;
 mod cache;
 mod catalog;
+mod describe;
 mod fingerprint;
 mod internal;
 mod lazy;
 mod planner;
 mod scan;
+mod script;
 mod session;
 mod source;
 mod sweep;
@@ -27,6 +29,7 @@ use datafusion::execution::context::SQLOptions;
 use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use catalog::View;
+pub use script::{Script, split};
 pub(crate) use source::Needs;
 
 use crate::error::{Error, Result};
@@ -114,6 +117,11 @@ impl Snapshot {
     /// Differs whenever the settings, the SQL or the release differ.
     pub fn fingerprint(&self) -> String {
         format!("{:016x}", self.0.fingerprint_of_all_logic())
+    }
+
+    /// Differs whenever a view's rows may: with the lake, its commit, and the [`Self::fingerprint`].
+    pub(crate) fn version(&self) -> String {
+        crate::functions::content_id(&[&self.0.state.salt.to_string(), &self.commit().to_string(), &self.fingerprint()])
     }
 
     /// What a source's mapping makes of JSON records that are not stored. `_record` is each one's index, and

@@ -1,0 +1,26 @@
+//! `varve completions`
+
+use std::io::Write;
+
+use clap::CommandFactory;
+use varve::Result;
+
+use super::{Cli, Status};
+
+/// Print a script that completes commands and flags in your shell
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  varve completions bash > ~/.local/share/bash-completion/completions/varve
+  varve completions fish > ~/.config/fish/completions/varve.fish")]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "varve", &mut script);
+    let mut out = super::terminal::stdout();
+    out.write_all(&script)?;
+    out.flush()?;
+    Ok(Status::Done)
+}

@@ -1,0 +1,44 @@
+//! `varve export`
+
+use varve::Result;
+use varve::export::{self, Manifest};
+use varve::output::count;
+use varve::store::Store;
+
+use super::{App, Status, progress, terminal};
+
+/// Write views as Parquet files, all from one commit
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  varve export out
+  varve export s3://bucket/bi entities entity_changes")]
+pub struct Args {
+    /// Where VIEW.parquet and manifest.json go
+    #[arg(value_name = "DIR|URL")]
+    to: String,
+    /// By default those of [export] in varve.toml, or else the main views and the lake's own
+    #[arg(value_name = "VIEW")]
+    views: Vec<String>,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<Status> {
+    let (lake, target) = (app.lake().await?, Store::open(&args.to)?);
+    let manifest = progress::spinning("Exporting", export::export(&lake, &target, &args.views)).await?;
+    if app.json {
+        terminal::json(&manifest)?;
+    } else {
+        print(&manifest, &target.to_string());
+    }
+    Ok(Status::Done)
+}
+
+pub fn print(manifest: &Manifest, target: &str) {
+    say!("Exported commit {} to {target}", manifest.commit);
+    let width = manifest.views.values().map(|view| view.file.chars().count()).max().unwrap_or(0);
+    for view in manifest.views.values() {
+        match view.version == manifest.version {
+            true => say!("  {:width$}  {}", view.file, count(view.rows, "row")),
+            false => say!("  {:width$}  left from an earlier export, of commit {}", view.file, view.commit),
+        }
+    }
+}

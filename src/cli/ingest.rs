@@ -1,0 +1,53 @@
+//! `varve ingest`
+
+use std::path::PathBuf;
+
+use varve::{Intake, Original, Progress, Result};
+
+use super::{App, Status, progress, report};
+
+/// Store files as batches of a source, all in one commit
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  varve ingest stock stock_2026-03-*.csv --full-refresh
+  varve ingest stock latest.xlsx --observed-at 2026-03-05T09:00
+  curl -s https://example.org/stock.json | varve ingest stock -")]
+pub struct Args {
+    source: String,
+    /// Each file, folder or archive is one batch; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Each batch is the whole source: retire the entities that it lacks
+    #[arg(long)]
+    full_refresh: bool,
+    /// Retire nothing, even if the source's setting is full_refresh
+    #[arg(long, conflicts_with = "full_refresh")]
+    partial: bool,
+    /// When the data was true [default: a date in the file's name, else its modification time]
+    #[arg(long, value_name = "TIME")]
+    observed_at: Option<String>,
+    /// Where the file came from, for provenance; it is not fetched
+    #[arg(long)]
+    url: Option<String>,
+    /// The text's encoding, such as windows-1251, in place of the source's
+    #[arg(long)]
+    encoding: Option<String>,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<Status> {
+    let lake = app.lake().await?;
+    let source = lake.config().source(&args.source)?;
+    let observed_at = args.observed_at.as_deref().map(|text| source.parse_time(text)).transpose()?;
+    let intake = |path: &PathBuf| {
+        let original = if path.as_os_str() == "-" { Original::stdin() } else { Original::path(path) };
+        let mut intake = Intake::new(&args.source, vec![original]);
+        intake.full_refresh = (args.full_refresh || args.partial).then_some(args.full_refresh);
+        (intake.observed_at, intake.url, intake.encoding) = (observed_at, args.url.clone(), args.encoding.clone());
+        intake
+    };
+    let (intakes, read) = (args.files.iter().map(intake).collect(), Progress::default());
+    let outcomes = progress::reading("Ingesting", &read, lake.ingest(intakes, &read)).await?;
+    // The batches are committed, whatever becomes of the cache.
+    lake.sweep_cache().await.ok();
+    report::outcomes(app, &outcomes)
+}

@@ -1,0 +1,119 @@
+//! Arguments and printing, a file per command. Results go to stdout, and progress and messages to stderr.
+
+/// Prints a line of the result, with its control characters escaped.
+macro_rules! say {
+    ($($text:tt)*) => { $crate::cli::terminal::say(&format!($($text)*)) };
+}
+
+/// Prints a message, with its control characters escaped.
+macro_rules! tell {
+    ($($text:tt)*) => { $crate::cli::terminal::tell(&format!($($text)*)) };
+}
+
+mod batch;
+mod completions;
+mod export;
+mod ingest;
+mod init;
+mod progress;
+mod rebuild;
+mod refresh;
+mod report;
+mod shell;
+mod show;
+mod sql;
+mod terminal;
+
+use clap::{Parser, Subcommand};
+use varve::{Error, Lake, Result};
+
+/// Raw records in, versioned entities out: an append-only Parquet lake with SQL views
+#[derive(Parser)]
+#[command(version, after_help = include_str!("help.txt"))]
+struct Cli {
+    #[command(flatten)]
+    app: App,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// What every command is given.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct App {
+    /// The lake's folder or URL
+    #[arg(long = "lake", global = true, env = "VARVE_LAKE", hide_env_values = true)]
+    #[arg(default_value = "./lake", value_name = "DIR|URL")]
+    pub location: String,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl App {
+    /// Opens the lake. It is never dropped, since the end of the process frees its memory sooner.
+    pub async fn lake(&self) -> Result<Lake> {
+        let lake = Lake::open(&self.location).await?;
+        std::mem::forget(lake.clone());
+        Ok(lake)
+    }
+}
+
+/// How a command ended, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Done,
+    /// A batch is stored but held.
+    Held,
+    /// It has printed why.
+    Failed,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Args),
+    Ingest(ingest::Args),
+    Refresh(refresh::Args),
+    Sql(sql::Args),
+    Show(show::Args),
+    Export(export::Args),
+    Batch(batch::Args),
+    Rebuild(rebuild::Args),
+    Completions(completions::Args),
+}
+
+async fn run(command: Command, app: &App) -> Result<Status> {
+    match command {
+        Command::Init(args) => init::run(args, app).await,
+        Command::Ingest(args) => ingest::run(args, app).await,
+        Command::Refresh(args) => refresh::run(args, app).await,
+        Command::Sql(args) => sql::run(args, app).await,
+        Command::Show(args) => show::run(args, app).await,
+        Command::Export(args) => export::run(args, app).await,
+        Command::Batch(args) => batch::run(args, app).await,
+        Command::Rebuild(args) => rebuild::run(args, app).await,
+        Command::Completions(args) => completions::run(args),
+    }
+}
+
+/// Planning recurses through every layer of views.
+const STACK_BYTES: usize = 16 << 20;
+
+/// Runs the command line and ends the process, without waiting for the runtime to wind down.
+pub fn main() -> ! {
+    let Cli { app, command } = Cli::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let result = match &runtime {
+        Ok(runtime) => runtime.block_on(run(command, &app)),
+        Err(error) => Err(Error::Io(format!("cannot start threads: {error}"))),
+    };
+    if let Err(error) = &result {
+        terminal::fail(error);
+    }
+    std::process::exit(match result {
+        Ok(Status::Done) => 0,
+        Err(Error::Usage(_)) => 2,
+        Ok(Status::Failed) | Err(_) => 1,
+        Ok(Status::Held) => 3,
+    })
+}

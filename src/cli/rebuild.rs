@@ -1,0 +1,22 @@
+//! `varve rebuild`
+
+use varve::Result;
+
+use super::{App, Status, progress, terminal};
+
+/// Drop everything derived, and derive it again from raw
+///
+/// No change of SQL or settings needs this: every query already sees them.
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: Args, app: &App) -> Result<Status> {
+    let lake = app.lake().await?;
+    progress::spinning("Rebuilding", lake.rebuild()).await?;
+    let commit = lake.state().await?.commit;
+    match app.json {
+        true => terminal::json(&serde_json::json!({ "commit": commit }))?,
+        false => say!("Rebuilt history from raw, at commit {commit}"),
+    }
+    Ok(Status::Done)
+}

@@ -1,0 +1,82 @@
+//! `varve refresh`
+
+use indicatif::HumanCount;
+use varve::output::{Format, Printer, count};
+use varve::refresh::{self, Change, FailedCheck, Report};
+use varve::{Progress, Result};
+
+use super::report::{self, short};
+use super::terminal::{self, time};
+use super::{App, Status, export, progress};
+
+/// The scheduled job: take new files from the inbox, pull, run the checks, and export
+///
+/// Running it twice changes nothing. It takes each file or folder in inbox/SOURCE/ and leaves it there.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  varve refresh
+  0 * * * *  varve --lake /srv/lake refresh --json >> /var/log/varve.json      (in a crontab)")]
+pub struct Args {}
+
+pub async fn run(_: Args, app: &App) -> Result<Status> {
+    let (lake, read, mut report) = (app.lake().await?, Progress::default(), Report::default());
+    if let Err(error) = progress::reading("Refreshing", &read, refresh::refresh(&lake, &read, &mut report)).await {
+        report.failures.push(error.to_string());
+    }
+    if app.json {
+        let mut json = serde_json::to_value(&report).map_err(std::io::Error::from)?;
+        json["batches"] = report.batches.iter().map(report::outcome_json).collect();
+        terminal::json(&json)?;
+    } else {
+        print(&report);
+    }
+    warn(&report)
+}
+
+fn print(report: &Report) {
+    report.batches.iter().for_each(report::print);
+    report.pulls.iter().for_each(|(source, summary)| say!("Pulled {source}: {summary}"));
+    if !report.changes.is_empty() {
+        say!("Entities:");
+    } else if report.batches.is_empty() && report.failures.is_empty() {
+        say!("Nothing new");
+    }
+    for Change { source_system, observed_at, new, changed, retired, returned, .. } in &report.changes {
+        let [new, changed, retired, returned] = [new, changed, retired, returned].map(|&number| HumanCount(number));
+        let time = time(*observed_at);
+        say!("  {source_system} at {time}: {new} new, {changed} changed, {retired} retired, {returned} returned");
+    }
+    if let (Some(manifest), Some(target)) = (&report.export, &report.export_to) {
+        export::print(manifest, target);
+    }
+}
+
+fn warn(report: &Report) -> Result<Status> {
+    let status = report::warn(&report.batches);
+    report.waiting.iter().for_each(|path| tell!("note: {path} is still being written, and waits for the next run"));
+    let is_old = |id: &&String| report.batches.iter().all(|outcome| outcome.batch.id != **id);
+    if let held @ [.., last] = report.held.iter().filter(is_old).collect::<Vec<_>>().as_slice() {
+        tell!(
+            "note: {} still held, the last {}; see `varve batch list --held`",
+            count(held.len() as u64, "batch"),
+            short(last)
+        );
+    }
+    report.failures.iter().for_each(terminal::fail);
+    report.failed_checks.iter().try_for_each(explain)?;
+    if let Some(target) = report.export_to.as_ref().filter(|_| !report.failed_checks.is_empty()) {
+        tell!("The previous export stays in {target}");
+    }
+    Ok(if report.failures.is_empty() && report.failed_checks.is_empty() { status } else { Status::Failed })
+}
+
+fn explain(FailedCheck { name, error, rows }: &FailedCheck) -> Result<()> {
+    let Some(first) = rows.first() else {
+        tell!("error: the check `{name}` cannot run: {}", error.as_deref().unwrap_or_default());
+        return Ok(());
+    };
+    tell!("error: the check `{name}` must give no rows. Its first are:");
+    let mut printer = Printer::within(std::io::stderr(), Format::Table, first.schema(), terminal::width())?;
+    rows.iter().try_for_each(|rows| printer.write(rows))?;
+    printer.finish().map(drop)
+}

@@ -1,0 +1,84 @@
+//! What became of batches, for every command that makes them.
+
+use indicatif::HumanCount;
+use serde_json::{Value, json};
+use varve::output::count;
+use varve::{Batch, Outcome, Result};
+
+use super::terminal::{self, time};
+use super::{App, Status};
+
+/// The start of a batch's id, which is enough to name it in a command.
+pub fn short(id: &str) -> &str {
+    id.get(..12).unwrap_or(id)
+}
+
+/// Prints the outcomes as the command's whole result.
+pub fn outcomes(app: &App, outcomes: &[Outcome]) -> Result<Status> {
+    if app.json {
+        terminal::json(&json!({ "batches": outcomes.iter().map(outcome_json).collect::<Vec<_>>() }))?;
+    } else {
+        outcomes.iter().for_each(print);
+    }
+    Ok(warn(outcomes))
+}
+
+/// Tells the notes and the holds, with their cure.
+pub fn warn(outcomes: &[Outcome]) -> Status {
+    let mut status = Status::Done;
+    for Outcome { batch, notes, .. } in outcomes {
+        notes.iter().for_each(|note| tell!("note: {}: {note}", batch.file_name));
+        if batch.status == varve::Status::Held {
+            status = Status::Held;
+            tell!("held: {} is stored, but nothing of it applies:", batch.file_name);
+            batch.hold_reasons.iter().for_each(|reason| tell!("  - {reason}"));
+            tell!("  After a change of settings, `varve refresh` judges it again.");
+            tell!("  To apply it as it is: varve batch accept {}", short(&batch.id));
+        }
+    }
+    status
+}
+
+pub fn print(Outcome { batch, repeated, rejected, skipped, .. }: &Outcome) {
+    let (name, id, observed) = (&batch.file_name, short(&batch.id), time(batch.observed_at));
+    if *repeated {
+        return say!("{name}: already in the lake as batch {id}, observed {observed}; nothing changed");
+    }
+    let kind = if batch.full_refresh { "full refresh" } else { "partial" };
+    say!("{name}: {} batch {id} of {} ({kind})", batch.status, batch.source);
+    say!("  observed {observed} ({})", batch.time_from);
+    let [new, unchanged] = [batch.rows.new, batch.rows.unchanged()].map(HumanCount);
+    let mut line = format!("  {} read: {new} new, {unchanged} unchanged", count(batch.rows.read, "row"));
+    line += &format!("; {} rejected", HumanCount(*rejected));
+    line += if *rejected > 0 { " (see the view `problems`)" } else { "" };
+    if *skipped > 0 {
+        line += &format!(", {} skipped (see `skipped_rows`)", HumanCount(*skipped));
+    }
+    say!("{line}");
+}
+
+/// With the names of `source_batches`.
+pub fn batch_json(batch: &Batch) -> Value {
+    json!({
+        "id": batch.id,
+        "source_system": batch.source,
+        "file_name": batch.file_name,
+        "state": batch.status,
+        "hold_reasons": batch.hold_reasons,
+        "observed_at": batch.observed_at,
+        "time_from": batch.time_from,
+        "is_full_refresh": batch.full_refresh,
+        "rows_read": batch.rows.read,
+        "rows_new": batch.rows.new,
+        "rows_unchanged": batch.rows.unchanged(),
+    })
+}
+
+pub fn outcome_json(Outcome { batch, repeated, rejected, skipped, notes }: &Outcome) -> Value {
+    let mut json = batch_json(batch);
+    json["rows_rejected"] = json!(rejected);
+    json["rows_skipped"] = json!(skipped);
+    json["repeated"] = json!(repeated);
+    json["notes"] = json!(notes);
+    json
+}

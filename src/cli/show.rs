@@ -1,0 +1,75 @@
+//! `varve show`
+
+use varve::output::count;
+use varve::query::retrying;
+use varve::show::{self, Entity, Version};
+use varve::{AsOf, Error, QueryOptions, Result};
+
+use super::terminal::{self, time};
+use super::{App, Status};
+
+const LINKS_SHOWN: usize = 20;
+
+/// Show one entity: its values, its versions, the file and row behind each, and its links
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  varve show stock:A-100
+  varve show stock:A-100 --as-of 2026-03-01 --json")]
+pub struct Args {
+    /// SOURCE:ID, an entity's id, or an ID that only one source has
+    key: String,
+    /// Count only the batches observed up to this time; a day means its end
+    #[arg(long, value_name = "TIME")]
+    as_of: Option<AsOf>,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<Status> {
+    let (lake, options) = (app.lake().await?, QueryOptions { as_of: args.as_of, no_cache: false });
+    let entity = retrying(|| async { show::entity(&lake.snapshot(options).await?, &args.key).await }).await?;
+    let entity = entity.ok_or_else(|| {
+        Error::Input(format!("there is no entity `{}`; the keys are in `entities.canonical_key`", args.key))
+    })?;
+    if app.json {
+        terminal::json(&entity)?;
+    } else {
+        print(&entity);
+    }
+    Ok(Status::Done)
+}
+
+fn print(entity: &Entity) {
+    let state = Some(if entity.is_active { "active" } else { "retired" });
+    let states = [state, entity.processing_status.as_deref(), entity.relevance_status.as_deref()];
+    say!("{} ({})", entity.canonical_key, states.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    say!("First seen {}, last seen {}", time(entity.first_discovered_at), time(entity.last_discovered_at));
+    let width = entity.values.keys().map(|name| name.chars().count()).max().unwrap_or(0);
+    for (name, value) in &entity.values {
+        say!("  {name:width$}  {}", value.as_str().unwrap_or_default());
+    }
+    entity.versions.iter().for_each(print_version);
+    if !entity.links.is_empty() {
+        say!("");
+        say!("{}", count(entity.links.len() as u64, "link"));
+    }
+    for link in entity.links.iter().take(LINKS_SHOWN) {
+        let confidence = link.confidence.map(|confidence| format!(" {confidence:.2}")).unwrap_or_default();
+        say!("  {}{confidence}  {}  {}", link.link_type, link.canonical_key, link.title.as_deref().unwrap_or_default());
+    }
+    if entity.links.len() > LINKS_SHOWN {
+        say!("  … and the rest with --json");
+    }
+}
+
+fn print_version(version: &Version) {
+    let until = version.valid_to.map(|end| format!(" to {}", time(end))).unwrap_or_default();
+    say!("");
+    say!("Version {}, from {}{until} ({})", version.version, time(version.valid_from), version.publication_state);
+    if let (Some(file), Some(row), Some(batch)) = (&version.file_name, version.row_number, &version.batch_id) {
+        let part = version.part.iter().filter(|part| !part.is_empty()).map(|part| format!(", {part}"));
+        say!("  from {file}{}, row {row} (batch {batch})", part.collect::<String>());
+    }
+    for change in &version.changes {
+        let [old, new] = [&change.old_value, &change.new_value].map(|value| value.as_deref().unwrap_or("(none)"));
+        say!("  {}: {old} → {new}", change.field);
+    }
+}

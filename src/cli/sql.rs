@@ -1,0 +1,130 @@
+//! `varve sql`
+
+use std::io::{IsTerminal, Read};
+use std::path::PathBuf;
+
+use futures::TryStreamExt;
+use varve::output::{self, Printer};
+use varve::query::retrying;
+use varve::{AsOf, Error, Lake, QueryOptions, Result};
+
+use super::{App, Status, shell, terminal};
+
+/// Run a query, or open a shell without one
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  varve sql "select canonical_key, current_title from entities where is_active limit 10"
+  varve sql --as-of 2026-03-01 "select count(*) from entities"
+  varve sql -f report.sql --format csv > report.csv
+  varve sql '\d'             lists the views
+  varve sql '\d entities'    describes one"#)]
+pub struct Args {
+    /// One query or several, parted by `;`. Without one, they are read from a pipe
+    #[arg(conflicts_with = "file")]
+    query: Option<String>,
+    /// Read the queries from a file
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// In CSV, put no ' before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    exact: bool,
+    /// Count only the batches observed up to this time; a day means its end
+    #[arg(long, value_name = "TIME")]
+    as_of: Option<AsOf>,
+    /// Derive everything from raw, and neither read nor write the cache
+    #[arg(long)]
+    no_cache: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Lines,
+    Csv,
+    Json,
+    Jsonl,
+}
+
+/// How queries are run and printed.
+pub struct Runner {
+    pub lake: Lake,
+    pub options: QueryOptions,
+    pub format: Format,
+    exact: bool,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<Status> {
+    let (options, format) = (
+        QueryOptions { as_of: args.as_of, no_cache: args.no_cache },
+        if app.json { Format::Json } else { args.format },
+    );
+    let runner = Runner { lake: app.lake().await?, options, format, exact: args.exact };
+    let script = match (args.query, args.file) {
+        (Some(query), _) => query,
+        (_, Some(path)) => std::fs::File::open(&path).and_then(text).map_err(|e| Error::from(e).at(path.display()))?,
+        _ if std::io::stdin().is_terminal() => return shell::run(runner, app).await,
+        _ => text(std::io::stdin())?,
+    };
+    runner.script(&script).await.map(|()| Status::Done)
+}
+
+/// UTF-8, or what a byte order mark says.
+fn text(input: impl Read) -> std::io::Result<String> {
+    std::io::read_to_string(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(input))
+}
+
+impl Runner {
+    /// Runs `\d [VIEW]`, or queries.
+    pub async fn script(&self, script: &str) -> Result<()> {
+        if let Some(name) = script.trim().trim_end_matches(';').strip_prefix("\\d") {
+            return self.describe(name.trim()).await;
+        }
+        let queries = varve::query::split(script).queries;
+        if queries.is_empty() {
+            return Err(Error::Usage("there is no query; try `varve sql '\\d'` for a list of the views".into()));
+        }
+        for query in queries {
+            self.query(query).await?;
+        }
+        Ok(())
+    }
+
+    async fn query(&self, query: &str) -> Result<()> {
+        // Once a row is printed, the query cannot start again.
+        let start = || async {
+            let snapshot = self.lake.snapshot(self.options).await?;
+            let mut batches = snapshot.sql(query).await?.execute_stream().await?;
+            Ok((batches.try_next().await?, batches, snapshot))
+        };
+        let (mut next, mut batches, _snapshot) = retrying(start).await?;
+        let mut printer = Printer::within(terminal::stdout(), self.layout(), batches.schema(), terminal::width())?;
+        while let Some(batch) = next {
+            printer.write(&batch)?;
+            next = batches.try_next().await?;
+        }
+        printer.finish().map(drop)
+    }
+
+    async fn describe(&self, name: &str) -> Result<()> {
+        let snapshot = self.lake.snapshot(self.options).await?;
+        let rows = if name.is_empty() { snapshot.describe_views()? } else { snapshot.describe_columns(name).await? };
+        if let Some(view) = snapshot.views().iter().find(|view| view.name == name) {
+            tell!("{}", view.description);
+        }
+        let mut printer = Printer::within(terminal::stdout(), self.layout(), rows.schema(), terminal::width())?;
+        printer.write(&rows)?;
+        printer.finish().map(drop)
+    }
+
+    fn layout(&self) -> output::Format {
+        match self.format {
+            Format::Table => output::Format::Table,
+            Format::Lines => output::Format::Lines,
+            Format::Csv => output::Format::Csv { exact: self.exact },
+            Format::Json => output::Format::Json,
+            Format::Jsonl => output::Format::Jsonl,
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The scheduled job.
+//!
+//! ```text
+//! inbox ─► pulls ─► held batches, judged again ─► checks ─► export ─► sweep of the cache
+//! ```
+//!
+//! A file or a pull that fails does not stop the rest. The checks and the export see one commit, so what is exported
+//! is what was checked. A run that finds nothing new reads no file of the inbox and plans no view.
+
+mod checks;
+mod inbox;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+pub use checks::FailedCheck;
+
+use crate::error::{Error, Result};
+use crate::export::{self, Manifest};
+use crate::ingest::{Intake, Original, Outcome, Progress};
+use crate::lake::{Lake, Mode, State, Status, log};
+use crate::output::rows;
+use crate::query::{QueryOptions, Snapshot, retrying};
+use crate::store::{Durability, Store};
+
+const MEMO: &str = "cache/refresh.json";
+
+/// The `[refresh]` table.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    /// How long a file of the inbox must stay the same before it counts as whole.
+    settle_seconds: u16,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { settle_seconds: 1 }
+    }
+}
+
+/// What the last run need not do again. Without it a run is slower, and does the same.
+#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
+struct Memo {
+    /// Tells this lake from an earlier one in the same place.
+    salt: u64,
+    inbox: inbox::Stamps,
+    passed_checks: Vec<String>,
+}
+
+/// What a refresh did.
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    /// The commit that was checked and exported.
+    pub commit: u64,
+    /// What it took from the inbox and pulled.
+    pub batches: Vec<Outcome>,
+    /// Each pulled source, with a summary.
+    pub pulls: Vec<(String, String)>,
+    /// What each batch that now applies did to the entities.
+    pub changes: Vec<Change>,
+    /// The files of the inbox that are still growing.
+    pub waiting: Vec<String>,
+    /// The ids of all held batches, from earlier runs too.
+    pub held: Vec<String>,
+    /// The files and pulls that failed. The next run tries them again.
+    pub failures: Vec<String>,
+    pub failed_checks: Vec<FailedCheck>,
+    /// Where the lake is exported to.
+    pub export_to: Option<String>,
+    /// None if the export was up to date, or a check failed.
+    pub export: Option<Manifest>,
+}
+
+/// A row of `batch_changes`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub batch_id: String,
+    pub source_system: String,
+    pub observed_at: DateTime<Utc>,
+    pub new: u64,
+    pub changed: u64,
+    pub retired: u64,
+    pub returned: u64,
+}
+
+/// Runs the job, and fills in `report` as it goes, so that after an error it still says what was done.
+pub async fn refresh(lake: &Lake, progress: &Progress, report: &mut Report) -> Result<()> {
+    let target = export_target(lake)?;
+    report.export_to = target.as_ref().map(Store::to_string);
+    let before = lake.started().await?;
+    let stored = lake.store().get(MEMO).await?.and_then(|bytes| log::unseal::<Memo>(&bytes).ok());
+    let stored =
+        stored.filter(|memo| memo.salt == before.salt).unwrap_or(Memo { salt: before.salt, ..Memo::default() });
+    let mut memo = stored.clone();
+
+    take_inbox(lake, progress, &mut memo.inbox, report).await?;
+    lake.review_holds().await?;
+    let state = lake.state().await?;
+    report.commit = state.commit;
+    report.held = state.batches().filter(|batch| batch.status == Status::Held).map(|batch| batch.id.clone()).collect();
+
+    let applied = newly_applied(lake, &before, &state);
+    let publish = || async {
+        let snapshot = lake.snapshot_of(state.clone(), QueryOptions::default()).await?;
+        let (changes, mut passed) = (changes(&snapshot, &applied).await?, memo.passed_checks.clone());
+        let failed = checks::run(lake, &snapshot, &mut passed).await?;
+        let export = match target.as_ref().filter(|_| failed.is_empty()) {
+            Some(target) => export::bring_up_to_date(lake, &snapshot, target).await?,
+            None => None,
+        };
+        Ok((changes, passed, failed, export))
+    };
+    (report.changes, memo.passed_checks, report.failed_checks, report.export) = retrying(publish).await?;
+
+    if memo != stored {
+        // A lake that cannot keep it only works more slowly.
+        lake.store().put(MEMO, log::seal(&memo)?, Durability::Lazy).await.ok();
+    }
+    if memo != stored || state.commit != before.commit || report.export.is_some() {
+        lake.sweep_cache().await?;
+    }
+    Ok(())
+}
+
+/// A folder is relative to the lake, since a scheduler's working directory is anybody's guess.
+fn export_target(lake: &Lake) -> Result<Option<Store>> {
+    let Some(to) = export::Settings::of(lake)?.to else { return Ok(None) };
+    let is_whole = to.contains("://") || std::path::Path::new(&to).is_absolute();
+    Store::open(if is_whole { to } else { format!("{}/{to}", lake.store()) }).map(Some)
+}
+
+async fn take_inbox(lake: &Lake, progress: &Progress, stamps: &mut inbox::Stamps, report: &mut Report) -> Result<()> {
+    let settle = Duration::from_secs(lake.config().section::<Settings>("refresh")?.settle_seconds.into());
+    let (ready, growing) = inbox::changed(lake, stamps, settle).await?;
+    report.waiting = growing.into_iter().map(|item| item.path).collect();
+    if ready.is_empty() {
+        return Ok(());
+    }
+    let (state, scratch, mut offers) = (lake.state().await?, tempfile::tempdir()?, Vec::new());
+    for item in ready {
+        let (lake, state, scratch) = (lake.clone(), state.clone(), scratch.path().to_owned());
+        let (intake, item) = tokio::task::spawn_blocking(move || (offer(&lake, &state, &item, &scratch), item)).await?;
+        match intake {
+            Ok(Some(intake)) => offers.push((item, intake)),
+            Ok(None) => drop(stamps.insert(item.path, item.stamp)),
+            Err(error) => report.failures.push(error.at(&item.path).to_string()),
+        }
+    }
+    // One commit for all is the quickest. Halving finds the files that fail, and lets the others in.
+    let mut groups = vec![offers.as_slice()];
+    while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
+        match (lake.ingest(group.iter().map(|(_, intake)| intake.clone()).collect(), progress).await, group) {
+            (Ok(outcomes), _) => {
+                stamps.extend(group.iter().map(|(item, _)| (item.path.clone(), item.stamp)));
+                report.batches.extend(outcomes);
+            }
+            (Err(error), [(item, _)]) => {
+                report.failures.push(error.at(format_args!("inbox/{}", item.source)).to_string())
+            }
+            (Err(_), _) => groups.extend([&group[group.len() / 2..], &group[..group.len() / 2]]),
+        }
+    }
+    Ok(())
+}
+
+/// The batch to make of an item, unless the lake has taken it. Blocks.
+fn offer(lake: &Lake, state: &State, item: &inbox::Item, scratch: &std::path::Path) -> Result<Option<Intake>> {
+    if item.source.is_empty() {
+        return Err(Error::Input("it belongs to no source; move it into inbox/<source>/".into()));
+    }
+    lake.config().source(&item.source)?;
+    if item.was_taken(lake.store(), state)? {
+        return Ok(None);
+    }
+    let original = Original::path(item.local_path(lake.store(), scratch)?);
+    Ok(Some(Intake { mode: Mode::File, ..Intake::new(&item.source, vec![original]) }))
+}
+
+/// The batches of entities that apply now and did not before. Webhooks that came meanwhile are not this job's.
+fn newly_applied(lake: &Lake, before: &State, after: &State) -> HashSet<String> {
+    let known: HashSet<_> = before.batches().filter(|b| b.status == Status::Accepted).map(|b| b.slot).collect();
+    let is_of_entities = |source: &str| lake.config().source(source).is_ok_and(|source| source.entities);
+    let new = after.batches().filter(|batch| batch.status == Status::Accepted && !known.contains(&batch.slot));
+    new.filter(|batch| batch.mode != Mode::Webhook && is_of_entities(&batch.source)).map(|b| b.id.clone()).collect()
+}
+
+async fn changes(snapshot: &Snapshot, batches: &HashSet<String>) -> Result<Vec<Change>> {
+    if batches.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut changes: Vec<Change> = rows(&snapshot.view("batch_changes").await?.collect().await?)?;
+    changes.retain(|change| batches.contains(&change.batch_id));
+    changes.sort_by(|a, b| (&a.source_system, a.observed_at).cmp(&(&b.source_system, b.observed_at)));
+    Ok(changes)
+}

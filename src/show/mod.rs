@@ -1,0 +1,107 @@
+//! Everything about one entity: its values, its versions, where each came from, and its links.
+
+use chrono::{DateTime, Utc};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::output::{formatters, rows};
+use crate::query::Snapshot;
+
+/// An entity and its history.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entity {
+    pub id: String,
+    pub canonical_key: String,
+    pub source_system: String,
+    pub entity_kind: String,
+    pub is_active: bool,
+    pub first_discovered_at: DateTime<Utc>,
+    pub last_discovered_at: DateTime<Utc>,
+    pub processing_status: Option<String>,
+    pub relevance_status: Option<String>,
+    /// The typed columns of its latest record that have a value, as text.
+    #[serde(default)]
+    pub values: serde_json::Map<String, serde_json::Value>,
+    /// Oldest first.
+    #[serde(default)]
+    pub versions: Vec<Version>,
+    #[serde(default)]
+    pub links: Vec<Link>,
+}
+
+/// A version, and the line of an original that began it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Version {
+    pub version: u64,
+    pub valid_from: DateTime<Utc>,
+    pub valid_to: Option<DateTime<Utc>>,
+    pub publication_state: String,
+    pub batch_id: Option<String>,
+    pub file_name: Option<String>,
+    /// The sheet, or the member of an archive.
+    pub part: Option<String>,
+    pub row_number: Option<u64>,
+    /// From the version before.
+    #[serde(default)]
+    pub changes: Vec<Change>,
+}
+
+/// A field that differs from the version before.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Change {
+    #[serde(skip_serializing)]
+    version: u64,
+    pub field: String,
+    pub old_value: Option<String>,
+    pub new_value: Option<String>,
+}
+
+/// A link, and the entity at its other end.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub link_type: String,
+    pub confidence: Option<f64>,
+    pub evidence_json: Option<String>,
+    pub canonical_key: String,
+    pub title: Option<String>,
+}
+
+/// The entity with this canonical key or id, or with this external id if only one source has it.
+pub async fn entity(snapshot: &Snapshot, key: &str) -> Result<Option<Entity>> {
+    let found: Vec<Entity> = rows(&ask(snapshot, include_str!("entity.sql"), key).await?)?;
+    if found.len() > 1 && found[0].canonical_key != key {
+        let keys: Vec<_> = found.iter().map(|entity| entity.canonical_key.as_str()).collect();
+        return Err(Error::Usage(format!("several sources have `{key}`; give one of {}", keys.join(", "))));
+    }
+    let Some(mut entity) = found.into_iter().next() else { return Ok(None) };
+    let values = include_str!("values.sql").replace("{source}", &entity.source_system);
+    entity.values = texts(&ask(snapshot, &values, &entity.id).await?)?;
+    entity.versions = rows(&ask(snapshot, include_str!("versions.sql"), &entity.id).await?)?;
+    if entity.versions.len() > 1 {
+        for change in rows::<Change>(&ask(snapshot, include_str!("changes.sql"), &entity.id).await?)? {
+            if let Some(version) = entity.versions.iter_mut().find(|version| version.version == change.version) {
+                version.changes.push(change);
+            }
+        }
+    }
+    entity.links = rows(&ask(snapshot, include_str!("links.sql"), &entity.id).await?)?;
+    Ok(Some(entity))
+}
+
+async fn ask(snapshot: &Snapshot, query: &str, parameter: &str) -> Result<Vec<RecordBatch>> {
+    Ok(snapshot.sql(query).await?.with_param_values(vec![ScalarValue::from(parameter)])?.collect().await?)
+}
+
+/// The first row's values. As text, an amount keeps all its digits.
+fn texts(batches: &[RecordBatch]) -> Result<serde_json::Map<String, serde_json::Value>> {
+    let mut values = serde_json::Map::new();
+    if let Some(batch) = batches.iter().find(|batch| batch.num_rows() > 0) {
+        for (field, formatter) in batch.schema().fields().iter().zip(formatters(batch)?) {
+            let text = formatter.value(0).try_to_string()?;
+            values.extend((!text.is_empty()).then(|| (field.name().clone(), text.into())));
+        }
+    }
+    Ok(values)
+}

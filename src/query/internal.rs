@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Int64Array, ListArray, ListBuilder, StringViewArray, StringViewBuilder, StructArray,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, ListBuilder, StringViewArray, StringViewBuilder,
+    StructArray,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::cast;
@@ -27,6 +28,8 @@ pub(super) static UNREADABLE: Function = Function {
     returns: |_| entries_type(),
     run: unreadable,
 };
+static IS_MANGLED: Function =
+    Function { usage: "_is_mangled(key)", arity: 1..=1, returns: |_| DataType::Boolean, run: is_mangled };
 static HALF: Function = Function { usage: "_half(id, n)", arity: 2..=2, returns: integer, run: half };
 static ID: Function = Function { usage: "_id(half, …)", arity: 1..=2, returns: text, run: id };
 static RECORD_ID: Function =
@@ -39,8 +42,9 @@ static CHANGES: Function = Function {
 };
 
 pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
-    static ALL: LazyLock<[Arc<ScalarUDF>; 7]> = LazyLock::new(|| {
-        [&HASH, &SLOT, &UNREADABLE, &HALF, &ID, &RECORD_ID, &CHANGES].map(|function| Arc::new(function.udf()))
+    static ALL: LazyLock<[Arc<ScalarUDF>; 8]> = LazyLock::new(|| {
+        [&HASH, &SLOT, &UNREADABLE, &IS_MANGLED, &HALF, &ID, &RECORD_ID, &CHANGES]
+            .map(|function| Arc::new(function.udf()))
     });
     ALL.to_vec()
 }
@@ -94,6 +98,10 @@ fn hash(call: &Call) -> Result<ArrayRef> {
 
 fn slot(call: &Call) -> Result<ArrayRef> {
     Ok(Arc::new(integers(call, 0)?.unary::<_, Int64Type>(|pointer| raw::slot_of(pointer).into())))
+}
+
+fn is_mangled(call: &Call) -> Result<ArrayRef> {
+    Ok(Arc::new(BooleanArray::from_unary(&call.text(0)?, crate::functions::is_mangled_key)))
 }
 
 /// The first or second 64 bits of an id.

@@ -6,10 +6,10 @@ with judged as (
             when _skip is not null then null
             when _reject is not null or not $entities then _reject
             when external_id is null then 'the row has no key'
-            when is_mangled_key(external_id) then 'a spreadsheet has rounded the key; export that column as text'
+            when _is_mangled(external_id) then 'a spreadsheet has rounded the key; export that column as text'
         end as _reject,
         case
-            when _skip is null and not is_mangled_key(external_id) then content_id(concat($source, ':', external_id))
+            when _skip is null and not _is_mangled(external_id) then content_id(concat($source, ':', external_id))
         end as _entity
     from outputs
 )

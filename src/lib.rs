@@ -4,6 +4,7 @@ mod error;
 mod time;
 
 pub mod config;
+pub mod declare;
 pub mod export;
 pub mod functions;
 pub mod ingest;

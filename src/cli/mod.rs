@@ -21,6 +21,7 @@ mod refresh;
 mod report;
 mod shell;
 mod show;
+mod source;
 mod sql;
 mod terminal;
 
@@ -72,6 +73,7 @@ pub enum Status {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
+    Source(source::Args),
     Ingest(ingest::Args),
     Refresh(refresh::Args),
     Sql(sql::Args),
@@ -85,6 +87,7 @@ enum Command {
 async fn run(command: Command, app: &App) -> Result<Status> {
     match command {
         Command::Init(args) => init::run(args, app).await,
+        Command::Source(args) => source::run(args, app).await,
         Command::Ingest(args) => ingest::run(args, app).await,
         Command::Refresh(args) => refresh::run(args, app).await,
         Command::Sql(args) => sql::run(args, app).await,

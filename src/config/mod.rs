@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 
 pub use packs::{pack_names, pack_views};
-pub use source::{COMMON_FIELDS, Source};
+pub use source::{COMMON_FIELDS, INPUT_COLUMNS, Source};
 
 use crate::error::{Error, Result};
 

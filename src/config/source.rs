@@ -24,6 +24,20 @@ pub const COMMON_FIELDS: [&str; 10] = [
     "source_status",
 ];
 
+/// What a mapping's `input` has besides the source's own columns.
+pub const INPUT_COLUMNS: [&str; 10] = [
+    "_record",
+    "_json",
+    "_cells",
+    "_batch",
+    "_file_name",
+    "_part",
+    "_title",
+    "_section",
+    "_row_number",
+    "_observed_at",
+];
+
 /// A `[sources.NAME]` table. `docs/sources.md` describes each setting.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -1,5 +1,6 @@
 //! Values out of a JSON text, by path.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, ListArray, StructArray};
@@ -16,7 +17,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         usage: "json_cells(json, path, ...)",
         arity: 2..=usize::MAX,
         returns: |arguments| DataType::Struct(cell_fields(arguments - 1)),
-        run: json_cells,
+        run: |call| json_cells(call, unquote),
+    },
+    Function {
+        usage: "json_columns(json, path, ...)",
+        arity: 2..=usize::MAX,
+        returns: |arguments| DataType::Struct(cell_fields(arguments - 1)),
+        run: |call| json_cells(call, unambiguous),
     },
     Function {
         usage: "json_values(json, path, ...)",
@@ -36,7 +43,17 @@ fn cell_fields(count: usize) -> Fields {
     (0..count).map(|index| Field::new(format!("c{index}"), DataType::Utf8View, true)).collect()
 }
 
-fn json_cells(call: &Call) -> Result<ArrayRef> {
+/// The JSON number `1.234` is no thousand, whatever a source's text means by it.
+fn unambiguous(json: &str) -> Cow<'_, str> {
+    match json.trim_start_matches('-').as_bytes() {
+        whole @ [b'1'..=b'9', .., b'.', _, b'0'..=b'9', _] if whole.len() < 8 && !json.contains(['e', 'E']) => {
+            format!("{json}0").into()
+        }
+        _ => unquote(json),
+    }
+}
+
+fn json_cells(call: &Call, text_of: impl Fn(&str) -> Cow<'_, str>) -> Result<ArrayRef> {
     let (texts, paths) = (call.text(0)?, call.constants(1)?);
     let mut columns: Vec<_> = paths.iter().map(|_| Derived::new(&texts)).collect();
     let (root, mut found) = (Node::of(&paths), Vec::new());
@@ -46,7 +63,7 @@ fn json_cells(call: &Call) -> Result<ArrayRef> {
             for value in found.iter().filter(|value| value.place.is_exact == is_exact) {
                 if columns[value.path].len() <= row {
                     columns[value.path].pad(row);
-                    columns[value.path].push(row, Some(&unquote(value.json)));
+                    columns[value.path].push(row, Some(&text_of(value.json)));
                 }
             }
         }

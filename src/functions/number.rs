@@ -175,7 +175,12 @@ pub fn parse_decimal(text: &str, mark: DecimalMark, scale: i8) -> Option<(i128, 
 /// Whether a spreadsheet has turned this long code into a rounded number, such as `1,18281E+13`.
 ///
 /// The exponent needs its sign, or a fraction before it, because `1E10` and `12e345` are ordinary codes.
+/// In a key that is joined by colons, any part counts.
 pub fn is_mangled_key(text: &str) -> bool {
+    text.split(':').any(is_rounded)
+}
+
+fn is_rounded(text: &str) -> bool {
     let [b'1'..=b'9', rest @ ..] = text.as_bytes() else { return false };
     let fraction = match rest {
         [b'.' | b',', digits @ ..] => 1 + digits.iter().take_while(|byte| byte.is_ascii_digit()).count(),

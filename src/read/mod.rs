@@ -35,8 +35,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use encoding_rs::UTF_8;
 
 use self::format::Format;
+pub(crate) use self::format::has_extension;
 pub use self::json::record_paths;
 use self::limits::Allowance;
+pub(crate) use self::limits::COLUMNS as MOST_COLUMNS;
 pub use self::names::fold_name;
 pub use self::settings::{Encodings, Settings, TextFormat};
 pub use self::sink::{JSON_COLUMN, Omission, Row, Sink, Table};
@@ -112,7 +114,7 @@ fn spooled(input: &mut dyn BufRead, read: impl FnOnce(fs::File) -> Result<()>) -
 
 /// Makes the typed number at `text[start..]` read rightly under the source's decimal mark.
 /// Where none is declared, `1.234` could be a thousand, and `1.2340` cannot.
-fn mark_number(text: &mut String, start: usize, decimal: Option<char>) {
+pub(crate) fn mark_number(text: &mut String, start: usize, decimal: Option<char>) {
     let Some(point) = text[start..].find('.').map(|offset| start + offset) else { return };
     match decimal {
         Some(',') => text.replace_range(point..=point, ","),

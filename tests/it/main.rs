@@ -5,3 +5,4 @@
 pub mod harness;
 mod pdf;
 mod printer;
+mod sources;

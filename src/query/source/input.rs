@@ -147,7 +147,8 @@ pub(super) fn named(
     if header == [JSON_COLUMN] {
         let paths: Vec<_> = wanted.columns.iter().flat_map(|column| source.spellings(column)).map(lit).collect();
         if !paths.is_empty() {
-            let found = function("json_cells", [ident(JSON_COLUMN)].into_iter().chain(paths).collect())?;
+            let reader = if source.decimal == "." { "json_cells" } else { "json_columns" };
+            let found = function(reader, [ident(JSON_COLUMN)].into_iter().chain(paths).collect())?;
             plan = plan.project([ident(PAYLOAD), ident(JSON_COLUMN), found.alias("_found")])?;
         }
         columns.push(ident(JSON_COLUMN));

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
-use crate::config::Source;
+use crate::config::{INPUT_COLUMNS, Source};
 use crate::error::Result;
 use crate::query::planner::Planner;
 use crate::read::fold_name;
@@ -54,7 +54,7 @@ fn quoted(sql: &str) -> Vec<String> {
             _ => keyword(Some(at + 1)) == Keyword::AS && tokens.get(at + 2) == Some(&Token::LParen),
         };
         let is_defined = keyword(at.checked_sub(1)) == Keyword::AS;
-        let is_quoted = word.quote_style == Some('"') && !word.value.starts_with('_');
+        let is_quoted = word.quote_style == Some('"') && !INPUT_COLUMNS.contains(&word.value.as_str());
         if is_quoted && !is_table && seen.insert(&word.value) && !is_defined {
             names.push(word.value.clone());
         }

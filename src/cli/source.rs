@@ -1,0 +1,175 @@
+//! `varve source`
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
+use serde_json::json;
+use varve::declare::{self, Request};
+use varve::output::{Format, Printer};
+use varve::read::Settings;
+use varve::{Batch, Error, Lake, Result};
+
+use super::report::short;
+use super::terminal::{self, time};
+use super::{App, Status};
+
+/// Declare a source from a sample, or list the sources
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  varve source add permits permits.xlsx --key 'Permit no' --title Project --full-refresh
+  varve source add orders page1.json --key id --records data.items
+  varve source list")]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Declare a source from a sample and write its editable mapping view; ingests nothing
+    Add(Box<Add>),
+    /// Show each source with its last batch
+    List,
+}
+
+#[derive(clap::Args)]
+struct Add {
+    /// The source's name, of a-z, 0-9 and _
+    name: String,
+    /// A sample in any format that `ingest` reads; - is standard input
+    file: PathBuf,
+    /// The column that identifies an entity; repeat it for a key of several
+    #[arg(long = "key", value_name = "COL", required = true)]
+    keys: Vec<String>,
+    /// The column to show as an entity's title
+    #[arg(long, value_name = "COL")]
+    title: Option<String>,
+    /// Each file is a whole dump, so an entity that it lacks is retired
+    #[arg(long)]
+    full_refresh: bool,
+    /// Of text without a byte order mark, such as windows-1251 [default: utf-8]
+    #[arg(long, value_name = "E")]
+    encoding: Option<String>,
+    /// The sheet's name, or * for all [default: the first that has the key]
+    #[arg(long, value_name = "S")]
+    sheet: Option<String>,
+    /// The header's first row, from 1 [default: the row that has the key]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    header_row: Option<u64>,
+    /// The dotted path to a JSON document's records [default: the list that has the key]
+    #[arg(long, value_name = "PATH")]
+    records: Option<String>,
+    /// The decimal mark, . or , [default: what the sample shows]
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<String>,
+    /// How 03/04/2026 is meant, dmy or mdy [default: what the sample shows]
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<String>,
+    /// The zone of times that name none, such as Europe/Moscow [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<Status> {
+    let lake = app.lake().await?;
+    match args.verb {
+        Verb::Add(args) => add(*args, app, &lake).await?,
+        Verb::List => list(app, &lake).await?,
+    }
+    Ok(Status::Done)
+}
+
+async fn add(args: Add, app: &App, lake: &Lake) -> Result<()> {
+    let Add { name, file, keys, title, full_refresh, sheet, header_row, decimal, date_order, timezone, .. } = args;
+    let mut read = Settings { sheet, header_row, records: Vec::from_iter(args.records), ..Settings::default() };
+    if let Some(encoding) = &args.encoding {
+        read = read.with_encoding(encoding)?;
+    }
+    let request = Request { name: name.clone(), keys, title, full_refresh, decimal, date_order, timezone, read };
+    let sample = open(&file).map_err(|error| Error::Input(format!("cannot read {}: {error}", file.display())))?;
+    let declared = declare::add(lake, request, &file.to_string_lossy(), sample).await?;
+    let (columns, mapping) = (&declared.columns, &declared.mapping_path);
+    if app.json {
+        let column = |column: &declare::Column| json!({ "column": column.name, "name": column.output, "type": column.kind.name(), "why": column.reason });
+        let columns: Vec<_> = columns.iter().map(column).collect();
+        return terminal::json(
+            &json!({ "source": name, "mapping": mapping, "columns": columns, "notes": declared.notes }),
+        );
+    }
+    say!("Declared {name} in varve.toml and {mapping}");
+    declared.notes.iter().for_each(|note| say!("  {note}"));
+    print([
+        ("column", texts(columns, |column| column.name.clone())),
+        ("becomes", texts(columns, |column| column.output.clone())),
+        ("type", texts(columns, |column| column.kind.name().into())),
+        ("why", texts(columns, |column| column.reason.clone().unwrap_or_default())),
+    ])?;
+    tell!("Nothing is ingested yet. Next: varve ingest {name} FILE");
+    Ok(())
+}
+
+/// The sample may be read twice, so what comes through a pipe is kept in a file.
+fn open(path: &Path) -> io::Result<File> {
+    if path.is_file() {
+        return File::open(path);
+    }
+    let mut pipe: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut kept = tempfile::tempfile()?;
+    io::copy(&mut pipe, &mut kept)?;
+    Ok(kept)
+}
+
+struct Summary<'a> {
+    name: &'a str,
+    batches: u64,
+    held: u64,
+    last: Option<&'a Batch>,
+}
+
+async fn list(app: &App, lake: &Lake) -> Result<()> {
+    let state = lake.state().await?;
+    let sources = lake.config().sources.values().filter(|source| source.entities);
+    let summaries = sources.map(|source| {
+        let batches = || state.batches_of(&source.name).map(Arc::as_ref);
+        Summary {
+            name: &source.name,
+            batches: batches().count() as u64,
+            held: batches().filter(|batch| batch.status == varve::Status::Held).count() as u64,
+            last: batches().max_by_key(|batch| batch.observed_at),
+        }
+    });
+    let summaries: Vec<_> = summaries.collect();
+    if app.json {
+        let source = |Summary { name, batches, held, last }: &Summary| json!({ "source": name, "batches": batches, "held": held, "last_batch": last.map(super::report::batch_json) });
+        return terminal::json(&summaries.iter().map(source).collect::<Vec<_>>());
+    }
+    if summaries.is_empty() {
+        tell!("There is no source yet. Declare one from a sample: varve source add NAME FILE --key COLUMN");
+        return Ok(());
+    }
+    let counts = |cell: fn(&Summary) -> u64| Arc::new(UInt64Array::from_iter_values(summaries.iter().map(cell)));
+    let of_last = |cell: fn(&Batch) -> String| texts(&summaries, |source| source.last.map(cell).unwrap_or_default());
+    print([
+        ("source", texts(&summaries, |source| source.name.into())),
+        ("batches", counts(|source| source.batches)),
+        ("held", counts(|source| source.held)),
+        ("last_batch", of_last(|batch| short(&batch.id).into())),
+        ("state", of_last(|batch| batch.status.to_string())),
+        ("observed_at", of_last(|batch| time(batch.observed_at))),
+        ("file_name", of_last(|batch| batch.file_name.clone())),
+    ])
+}
+
+fn texts<T>(rows: &[T], cell: impl Fn(&T) -> String) -> ArrayRef {
+    Arc::new(StringArray::from_iter_values(rows.iter().map(cell)))
+}
+
+fn print<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<()> {
+    let rows = RecordBatch::try_from_iter(columns)?;
+    let mut printer = Printer::within(terminal::stdout(), Format::Table, rows.schema(), terminal::width())?;
+    printer.write(&rows)?;
+    printer.finish().map(drop)
+}

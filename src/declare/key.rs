@@ -1,0 +1,92 @@
+//! Checking that the key tells a sample's rows apart.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+
+use crate::error::{Error, Result};
+use crate::functions::is_mangled_key;
+use crate::output::count;
+
+const EXAMPLES: usize = 3;
+
+/// Rows with one fault, and the first few of them.
+#[derive(Default)]
+pub struct Tally {
+    pub rows: u64,
+    examples: Vec<String>,
+}
+
+impl Tally {
+    pub fn add(&mut self, example: impl FnOnce() -> String) {
+        self.rows += 1;
+        if self.examples.len() < EXAMPLES {
+            self.examples.push(example());
+        }
+    }
+
+    /// Such as `2 rows with no key: row 4, row 9`.
+    pub fn describe(&self, fault: &str) -> Option<String> {
+        let more = if self.rows > EXAMPLES as u64 { ", …" } else { "" };
+        (self.rows > 0).then(|| format!("{} {fault}: {}{more}", count(self.rows, "row"), self.examples.join(", ")))
+    }
+}
+
+#[derive(Default)]
+pub struct KeyCheck {
+    /// Each key's first row, and a hash of that row's values.
+    seen: HashMap<String, (u64, u64)>,
+    empty: Tally,
+    mangled: Tally,
+    conflicting: Tally,
+    identical: Tally,
+}
+
+impl KeyCheck {
+    pub fn add(&mut self, number: u64, parts: &[&str], content: u64) {
+        if parts.contains(&"") {
+            return self.empty.add(|| format!("row {number}"));
+        }
+        if let Some(part) = parts.iter().find(|part| is_mangled_key(part)) {
+            return self.mangled.add(|| format!("{part:?} in row {number}"));
+        }
+        match self.seen.entry(parts.join("\0")) {
+            Entry::Vacant(slot) => drop(slot.insert((number, content))),
+            Entry::Occupied(slot) => {
+                let (first, first_content) = *slot.get();
+                let tally = if first_content == content { &mut self.identical } else { &mut self.conflicting };
+                tally.add(|| format!("{:?} in rows {first} and {number}", parts.join(":")));
+            }
+        }
+    }
+
+    /// The width of a key that is a code padded with zeros, which a spreadsheet would strip.
+    pub fn padded_width(&self) -> Option<usize> {
+        let width = self.seen.keys().find(|key| key.len() > 1 && key.starts_with('0'))?.len();
+        self.seen.keys().all(|key| key.len() == width && key.bytes().all(|byte| byte.is_ascii_digit())).then_some(width)
+    }
+
+    /// What the user should know. A key that would lose most rows is refused.
+    pub fn verdict(&self) -> Result<Vec<String>> {
+        let faults = [
+            self.empty.describe("with an empty key will be rejected"),
+            self.mangled.describe("with a key that a spreadsheet has rounded will be rejected"),
+            self.conflicting.describe("with a repeated key and other values will be listed in `problems`"),
+            self.identical.describe("repeated whole will count once"),
+        ];
+        let mut lines: Vec<_> = faults.into_iter().flatten().collect();
+        let (kept, lost) = (self.seen.len() as u64, self.empty.rows + self.mangled.rows + self.conflicting.rows);
+        if kept == 0 || (lost > kept && lost > EXAMPLES as u64) {
+            let tallies = [
+                (&self.empty, "with it empty"),
+                (&self.mangled, "with it rounded"),
+                (&self.conflicting, "repeating it"),
+            ];
+            let faults: Vec<_> = tallies.iter().filter_map(|(tally, fault)| tally.describe(fault)).collect();
+            return Err(Error::Input(format!("the key does not tell the rows apart ({})", faults.join("; "))));
+        }
+        let summary = if lines.is_empty() { ", none empty or repeated" } else { "" };
+        lines.insert(0, format!("{}{summary}", count(kept, "distinct key")));
+        Ok(lines)
+    }
+}

@@ -1,0 +1,130 @@
+//! The text of a source's mapping, and of its entry in `varve.toml`.
+
+use std::collections::HashSet;
+
+use toml::Value;
+
+use super::typing::{Conventions, MARKS, ORDERS, Type};
+use super::{Column, Request};
+use crate::error::{Error, Result};
+use crate::output::escape;
+use crate::read::Settings;
+
+/// Columns that the views of a source have already.
+const RESERVED: &str = "external_id snapshot_id entity_id version valid_from valid_to source_record_id batch_id \
+    observed_at row_number canonical_key is_active first_discovered_at last_discovered_at source_system";
+/// Common fields that are not text, and the types that fit each.
+const TYPED_FIELDS: [(&str, &[Type]); 3] = [
+    ("amount_rub", &[Type::Money, Type::Integer]),
+    ("event_date", &[Type::Date, Type::Time]),
+    ("deadline_at", &[Type::Date, Type::Time]),
+];
+
+/// A name in snake case, in its own alphabet.
+pub fn snake_case(name: &str) -> String {
+    let mut snake = String::new();
+    let mut previous = ' ';
+    for letter in name.replace('№', " no ").replace('%', " percent ").chars() {
+        let is_kept = |letter: char| letter.is_alphabetic() || letter.is_ascii_digit();
+        if is_kept(letter) {
+            let starts_word = !is_kept(previous) || (letter.is_uppercase() && previous.is_lowercase());
+            if starts_word && !snake.is_empty() {
+                snake.push('_');
+            }
+            snake.extend(letter.to_lowercase().filter(|&lower| is_kept(lower)));
+        }
+        previous = letter;
+    }
+    match snake.chars().next() {
+        None => "unnamed".into(),
+        Some('0'..='9') => format!("c_{snake}"),
+        Some(_) => snake,
+    }
+}
+
+/// Renames the outputs that would clash with each other or with varve's own columns.
+pub fn resolve_clashes(columns: &mut [Column]) {
+    let mut taken = HashSet::new();
+    for column in columns {
+        let misfits =
+            TYPED_FIELDS.iter().any(|(field, types)| *field == column.output && !types.contains(&column.kind));
+        if misfits || RESERVED.split(' ').any(|name| name == column.output) {
+            column.output.insert_str(0, "own_");
+        }
+        let (base, mut number) = (column.output.clone(), 1);
+        while !taken.insert(column.output.clone()) {
+            number += 1;
+            column.output = format!("{base}_{number}");
+        }
+    }
+}
+
+impl Column {
+    fn expression(&self) -> String {
+        let quoted = format!("\"{}\"", self.name.replace('"', "\"\""));
+        match self.kind.parser() {
+            Some(parser) => format!("{parser}({quoted})"),
+            None if self.kind == Type::List => format!("coalesce(json_without({quoted}), {quoted})"),
+            None => quoted,
+        }
+    }
+
+    /// A date in a key is spelled one way, however the file spells it.
+    fn key_part(&self) -> String {
+        if self.kind == Type::Text { self.expression() } else { format!("cast({} as varchar)", self.expression()) }
+    }
+}
+
+pub fn mapping(source: &str, columns: &[Column], keys: &[&Column], padded_width: Option<usize>) -> String {
+    let mut outputs = Vec::new();
+    let mut parts: Vec<_> = keys.iter().map(|key| key.key_part()).collect();
+    if let [leading @ .., _] = &mut parts[..] {
+        leading.iter_mut().for_each(|part| *part = format!("replace(replace({part}, '%', '%25'), ':', '%3A')"));
+    }
+    let note = (keys.len() > 1).then(|| "A colon inside a part is escaped, so that two keys never read alike.".into());
+    outputs.push((format!("{} as external_id", parts.join("\n        || ':' || ")), note));
+    if let (Some(width), [key]) = (padded_width, &parts[..]) {
+        let reason = format!("the key has under {width} digits: a spreadsheet may have dropped its leading zeros");
+        outputs.push((format!("case when length({key}) < {width}\n        then '{reason}'\n    end as _reject"), None));
+    }
+    for column in columns {
+        let note = column.reason.as_ref().map(|reason| format!("Text: {}.", escape(reason)));
+        outputs.push((format!("{} as {}", column.expression(), column.output), note));
+    }
+    let lines = outputs.into_iter().map(|(output, note): (_, Option<String>)| match note {
+        Some(note) => format!("    -- {note}\n    {output}"),
+        None => format!("    {output}"),
+    });
+    include_str!("mapping.sql")
+        .replace("$source", source)
+        .replace("$outputs\n", &(lines.collect::<Vec<_>>().join(",\n") + "\n"))
+}
+
+pub fn entry(
+    request: &Request,
+    columns: &[Column],
+    title: Option<&Column>,
+    conventions: Conventions,
+    settings: &Settings,
+) -> Result<String> {
+    let optional: Vec<_> =
+        columns.iter().filter(|column| column.is_optional).map(|column| column.name.as_str()).collect();
+    let fields = title.map(|title| toml::Table::from_iter([("title".into(), title.output.as_str().into())]));
+    let values: [(_, Option<Value>, _); 6] = [
+        ("full_refresh", Some(request.full_refresh.into()), ""),
+        ("fields", fields.map(Value::from), r#"{ title = "name", org_name = "customer" }"#),
+        ("decimal", conventions.decimal.map(|mark| MARKS[mark].into()), r#"",""#),
+        ("date_order", conventions.date_order.map(|order| ORDERS[order].into()), r#""dmy""#),
+        ("timezone", request.timezone.as_deref().map(Value::from), r#""Europe/Moscow""#),
+        ("optional", (!optional.is_empty()).then(|| optional.into()), r#"["Note"]"#),
+    ];
+    let read = toml::to_string(&Settings { decimal: None, ..settings.clone() });
+    let read = read.map_err(|error| Error::Input(error.to_string()))?;
+    let line = |line: &str| match values.iter().find(|(name, ..)| line.strip_prefix('$') == Some(name)) {
+        Some((name, Some(value), _)) => format!("{name} = {value}\n"),
+        Some((name, None, example)) => format!("# {name} = {example}\n"),
+        None if line == "$read" => read.clone(),
+        None => line.replace("$source", &request.name) + "\n",
+    };
+    Ok(include_str!("entry.toml").lines().map(line).collect())
+}

@@ -1,0 +1,257 @@
+//! Reading a sample, and gathering what it shows.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufReader, Seek};
+
+use foldhash::{HashMap, HashSet};
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::key::{KeyCheck, Tally};
+use super::typing::Evidence;
+use crate::error::{Error, Result};
+use crate::functions::clean;
+use crate::output::count;
+use crate::read::{self, JSON_COLUMN, Omission, Row, Settings, Sink, Table, fold_name};
+
+/// How many rows decide whether a column is worth suggesting as a key.
+const KEY_TRIAL: u64 = 500;
+
+#[derive(Default)]
+pub struct Column {
+    /// The header's name, or a dotted path.
+    pub name: String,
+    pub evidence: Evidence,
+    /// How many rows have it, even empty.
+    pub present: u64,
+    pub has_lists: bool,
+    is_object: bool,
+    first_values: HashSet<u64>,
+}
+
+#[derive(Default)]
+pub struct Sample {
+    pub columns: Vec<Column>,
+    pub rows: u64,
+    pub is_json: bool,
+    pub has_typed_numbers: bool,
+    pub key: KeyCheck,
+    pub parts: Vec<String>,
+    /// Members of JSON records that have the name of one of the engine's columns.
+    pub shadowed: BTreeSet<String>,
+    pub skipped: Tally,
+    pub rejected: Tally,
+    /// The folded names of the key's columns.
+    wanted: Vec<String>,
+    by_name: HashMap<String, usize>,
+    by_folded_name: HashMap<String, usize>,
+    /// Where the current table's cells belong, unless it is JSON.
+    layout: Option<Vec<usize>>,
+    first_record: String,
+}
+
+impl Sample {
+    /// Reads the file. If it is one JSON document, and one list in it has the key, `settings` gains that path.
+    pub fn of(name: &str, file: &File, keys: &[String], settings: &mut Settings) -> Result<Self> {
+        let sample = Self::read(name, file, keys, settings)?;
+        if !sample.is_json || sample.rows != 1 || !settings.records.is_empty() {
+            return Ok(sample);
+        }
+        let mut found = Vec::new();
+        for path in read::record_paths(&sample.first_record) {
+            let inner = Self::read(name, file, keys, &Settings { records: vec![path.clone()], ..settings.clone() })?;
+            if inner.has_key() {
+                found.push((path, inner));
+            }
+        }
+        if found.len() + usize::from(sample.has_key()) > 1 {
+            let own = sample.has_key().then_some(". (the document itself)");
+            let paths: Vec<_> = found.iter().map(|(path, _)| path.as_str()).chain(own).collect();
+            return Err(Error::Input(format!(
+                "{name}: the records could be at {}. Say which with --records",
+                paths.join(" or ")
+            )));
+        }
+        Ok(found.pop().map_or(sample, |(path, inner)| {
+            settings.records = vec![path];
+            inner
+        }))
+    }
+
+    fn read(name: &str, mut file: &File, keys: &[String], settings: &Settings) -> Result<Self> {
+        let mut sample = Self { wanted: keys.iter().map(|key| fold_name(key)).collect(), ..Self::default() };
+        sample.has_typed_numbers = read::has_extension(name, &["xlsx", "xlsm", "xlsb", "xls", "ods", "parquet"]);
+        file.rewind()?;
+        read::read(name, &mut BufReader::with_capacity(1 << 20, file), settings, &mut sample)?;
+        Ok(sample)
+    }
+
+    fn has_key(&self) -> bool {
+        self.wanted.iter().all(|name| self.by_folded_name.contains_key(name))
+    }
+
+    /// The position of the column that a flag names.
+    pub fn find(&self, flag: &str, name: &str) -> Result<usize> {
+        let folded = fold_name(name);
+        if let Some(&index) = self.by_folded_name.get(&folded).filter(|&&index| self.is_mapped(index)) {
+            return Ok(index);
+        }
+        let mut mapped: Vec<_> = (0..self.columns.len()).filter(|&index| self.is_mapped(index)).collect();
+        let likeness = |index: &usize| strsim::jaro_winkler(&folded, &fold_name(&self.columns[*index].name));
+        let advice = match mapped.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+            Some(index) if likeness(index) > 0.85 => format!("Did you mean {:?}?", self.columns[*index].name),
+            _ if self.is_json => "If the records are elsewhere in the document, pass --records.".into(),
+            _ => "If those are not the header, pass --header-row or --sheet.".into(),
+        };
+        let more = if mapped.len() > 40 { ", …" } else { "" };
+        mapped.truncate(40);
+        Err(Error::Input(format!("{flag} {name:?} is not among the columns: {}{more}. {advice}", self.names(&mapped))))
+    }
+
+    /// Left out are objects, whose members are columns, and empty columns with no name.
+    pub fn is_mapped(&self, index: usize) -> bool {
+        let column = &self.columns[index];
+        column.evidence.values > 0 || !(column.is_object || column.is_unnamed())
+    }
+
+    /// What to try instead of a key that failed.
+    pub fn key_advice(&self) -> String {
+        let is_distinct = |&index: &usize| self.columns[index].first_values.len() as u64 == self.rows.min(KEY_TRIAL);
+        let distinct: Vec<_> = (0..self.columns.len()).filter(is_distinct).take(5).collect();
+        let advice = "Give --key once for each column that it takes";
+        if distinct.is_empty() {
+            return advice.into();
+        }
+        format!("{advice}. Distinct in the first {}: {}", count(self.rows.min(KEY_TRIAL), "row"), self.names(&distinct))
+    }
+
+    fn names(&self, indices: &[usize]) -> String {
+        indices.iter().map(|&index| format!("{:?}", self.columns[index].name)).collect::<Vec<_>>().join(", ")
+    }
+
+    fn column(&mut self, name: &str) -> usize {
+        if let Some(&index) = self.by_name.get(name) {
+            return index;
+        }
+        let index = *self.by_folded_name.entry(fold_name(name)).or_insert(self.columns.len());
+        if index == self.columns.len() {
+            self.columns.push(Column { name: name.into(), ..Column::default() });
+        }
+        self.by_name.insert(name.into(), index);
+        index
+    }
+
+    fn flatten<'a>(&mut self, object: &'a str, prefix: &str, cells: &mut Vec<(usize, Cow<'a, str>)>) -> Result<()> {
+        for (key, value) in members(object) {
+            if self.columns.len() >= read::MOST_COLUMNS {
+                return Err(Error::Input(format!(
+                    "the records have over {} paths, as when keys are data. Write this source's mapping by hand",
+                    read::MOST_COLUMNS
+                )));
+            }
+            let path = format!("{prefix}{key}");
+            if crate::config::INPUT_COLUMNS.contains(&path.as_str()) {
+                self.shadowed.insert(path);
+                continue;
+            }
+            let index = self.column(&path);
+            let text = match value.as_bytes().first() {
+                Some(b'{') => {
+                    self.columns[index].is_object = true;
+                    self.flatten(value, &(path + "."), cells)?;
+                    continue;
+                }
+                Some(b'"') => serde_json::from_str::<String>(value).map_or(value.into(), Cow::Owned),
+                Some(b'n') => "".into(),
+                Some(b'[') => {
+                    self.columns[index].has_lists = true;
+                    value.into()
+                }
+                // As a JSON number, 1.234 is no thousand.
+                Some(b'-' | b'0'..=b'9') => {
+                    let mut number = value.into();
+                    read::mark_number(&mut number, 0, None);
+                    Cow::Owned(number)
+                }
+                _ => value.into(),
+            };
+            cells.push((index, text));
+        }
+        Ok(())
+    }
+}
+
+/// An object's members in the order of its text.
+fn members(object: &str) -> Vec<(String, &str)> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(object).unwrap_or_default();
+    let mut members: Vec<_> = members.into_iter().map(|(key, value)| (key, value.get())).collect();
+    members.retain(|(key, _)| !key.is_empty() && key != "*");
+    members.sort_by_key(|(_, value)| value.as_ptr());
+    members
+}
+
+impl Column {
+    pub fn is_unnamed(&self) -> bool {
+        self.name.strip_prefix("column ").is_some_and(|position| position.parse::<u32>().is_ok())
+    }
+}
+
+impl Sink for Sample {
+    fn table(&mut self, table: Table) -> Result<()> {
+        let is_json = table.columns == [JSON_COLUMN];
+        self.is_json |= is_json;
+        self.layout = (!is_json).then(|| table.columns.iter().map(|name| self.column(name)).collect());
+        if !table.part.is_empty() && !self.parts.contains(&table.part) {
+            self.parts.push(table.part);
+        }
+        Ok(())
+    }
+
+    fn row(&mut self, number: u64, row: &Row) -> Result<()> {
+        let mut cells = Vec::new();
+        match &self.layout {
+            Some(layout) => cells.extend(layout.iter().copied().zip(row.cells().map(Cow::from))),
+            None => self.flatten(row.text(), "", &mut cells)?,
+        }
+        self.rows += 1;
+        if self.rows == 1 {
+            self.first_record = row.text().into();
+        }
+        let mut content = 0u64;
+        for (index, cell) in &cells {
+            let column = &mut self.columns[*index];
+            column.present += 1;
+            let Some(value) = clean(cell) else { continue };
+            let hash = xxh3_64_with_seed(value.as_bytes(), *index as u64);
+            content = content.wrapping_add(hash);
+            column.evidence.add(&value);
+            if self.rows <= KEY_TRIAL {
+                column.first_values.insert(hash);
+            }
+        }
+        let part = |name| {
+            let wanted = self.by_folded_name.get(name)?;
+            clean(&cells.iter().find(|(index, _)| index == wanted)?.1)
+        };
+        let parts: Vec<_> = self.wanted.iter().map(|name| part(name).unwrap_or_default()).collect();
+        self.key.add(number, &parts.iter().map(Cow::as_ref).collect::<Vec<_>>(), content);
+        Ok(())
+    }
+
+    fn section(&mut self, number: u64, _: &str) -> Result<()> {
+        self.skipped.add(|| format!("row {number} (section)"));
+        Ok(())
+    }
+
+    fn omit(&mut self, number: u64, kind: Omission, reason: &str, text: &str) -> Result<()> {
+        let tally = if kind == Omission::Skipped { &mut self.skipped } else { &mut self.rejected };
+        tally.add(|| if number == 0 { format!("{text:?} ({reason})") } else { format!("row {number} ({reason})") });
+        Ok(())
+    }
+
+    fn json_paths(&mut self, _: Vec<String>) -> Result<()> {
+        Ok(())
+    }
+}

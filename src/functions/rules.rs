@@ -4,8 +4,9 @@
 //! order does not matter. A join with `like` would do the same work once per rule; here it is done once per word.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::ColumnarValue;
@@ -19,6 +20,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function { usage: "match_words(text, rules)", arity: 2..=2, returns: |_| DataType::Utf8View, run: match_words },
     Function { usage: "drop_words(text, rules)", arity: 2..=2, returns: |_| DataType::Utf8View, run: drop_words },
     Function { usage: "match_prefix(code, rules)", arity: 2..=2, returns: |_| DataType::Utf8View, run: match_prefix },
+    Function { usage: "sum_rules(names, rules)", arity: 2..=2, returns: |_| DataType::Int64, run: sum_rules },
 ];
 
 /// The pairs of the second argument. A plan that joins the table gives it on every row: the first is read.
@@ -146,4 +148,16 @@ fn match_prefix(call: &Call) -> Result<ArrayRef> {
     let values: HashMap<_, _> = entries.collect();
     let longest = values.keys().map(|prefix| prefix.len()).max().unwrap_or(0);
     Ok(map_text(&call.text(0)?, |code| (1..=longest).rev().find_map(|length| values.get(code.get(..length)?))))
+}
+
+fn sum_rules(call: &Call) -> Result<ArrayRef> {
+    let mut points = HashMap::<String, i64>::default();
+    for (name, value) in pairs(call)? {
+        let Ok(value) = value.parse::<i32>() else {
+            return exec_err!("the rule {name} gives {value} points: make it a whole number");
+        };
+        *points.entry(name).or_default() += i64::from(value);
+    }
+    let sum = |names: &str| names.split_ascii_whitespace().filter_map(|name| points.get(name)).sum::<i64>();
+    Ok(Arc::new(call.text(0)?.iter().map(|names| names.map(sum)).collect::<Int64Array>()))
 }

@@ -33,6 +33,8 @@ select
     expertise_document_type,
     lpad(region_number, 2, '0') as region_code,
     text_before(object_text, ', Почтовый адрес:') as object_name,
+    match_words(text_before(object_text, ', Почтовый адрес:'), (select array_agg([words, industry_code]) from industries))
+        as industry_code,
     text_after(object_text, ', Почтовый адрес:', '''') as object_address,
     -- Several parties are joined by <%>, and a name can hold brackets of its own.
     null_if_any(text_before(developer_info, '(ОГРН', '(ИНН', '<%>'), 'Нет данных', 'Не требуется') as org_name,

@@ -16,6 +16,7 @@ pub mod read;
 pub mod refresh;
 pub mod show;
 pub mod store;
+pub mod upkeep;
 
 pub use error::{Error, Result};
 pub use ingest::{Intake, Original, Outcome, Progress};

@@ -179,6 +179,7 @@ impl Intake {
             hold_reasons: Vec::new(),
             judged_by: None,
             overruled: false,
+            purged: false,
             mode: self.mode,
             observed_at: observed_at.trunc_subsecs(6),
             time_from,

@@ -1,7 +1,7 @@
 //! The payloads that a source already has, by hash.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use futures::TryStreamExt;
 
 use crate::error::Result;
-use crate::lake::{Lake, State, raw};
+use crate::lake::{Lake, State, Write, raw};
 use crate::locked;
 use crate::query::Snapshot;
 
@@ -21,6 +21,8 @@ pub(super) struct Known {
     pub pointers: HashMap<Hash, i64, RandomState>,
     /// The writes whose payloads are all here.
     pub slots: HashSet<u32, RandomState>,
+    /// Of the state that it was read from: a purge erases payloads.
+    fences: u64,
 }
 
 /// What a long-lived process remembers between ingests, by source.
@@ -31,9 +33,14 @@ impl Known {
     pub async fn load(lake: &Lake, snapshot: &Snapshot, state: &State, source: &str) -> Result<Self> {
         let live = state.live_writes(source);
         let remembered = locked(&lake.kept::<Remembered>().0).remove(source);
-        let is_current =
-            |known: &Self| live.iter().filter(|w| known.slots.contains(&w.slot)).count() == known.slots.len();
-        let mut known = remembered.filter(is_current).unwrap_or_default();
+        let current = remembered.filter(|known| known.fences == state.fences).unwrap_or_default();
+        Self { fences: state.fences, ..current }.of(snapshot, &live).await
+    }
+
+    /// The payloads of just these writes, reading only those that are not here yet.
+    pub async fn of(self, snapshot: &Snapshot, live: &[Arc<Write>]) -> Result<Self> {
+        let is_current = live.iter().filter(|w| self.slots.contains(&w.slot)).count() == self.slots.len();
+        let mut known = if is_current { self } else { Self { fences: self.fences, ..Self::default() } };
         let unread: Vec<_> = live.iter().map(AsRef::as_ref).filter(|write| known.slots.insert(write.slot)).collect();
         let files = unread.iter().flat_map(|write| &write.files).filter(|file| file.layout.is_some());
         let count: u64 = files.map(|file| file.rows).sum();

@@ -13,6 +13,7 @@ mod intake;
 mod keeper;
 mod known;
 mod recorder;
+mod restore;
 mod review;
 mod tally;
 
@@ -83,7 +84,9 @@ impl Lake {
         let intakes = intakes.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
         progress.add(0, intakes.iter().map(|intake| intake.size).sum());
 
-        let state = self.started().await?;
+        self.started().await?;
+        let _writing = self.keep_files().await?;
+        let state = self.state().await?;
         let mut known = HashMap::new();
         let snapshot = self.snapshot_of(Arc::clone(&state), QueryOptions::default()).await?;
         for source in &sources {
@@ -95,9 +98,9 @@ impl Lake {
         for intake in intakes {
             let source = intake.batch.source.clone();
             let (lake, progress, slot) = (self.clone(), progress.clone(), ledger.free_slot());
-            let (salt, mut payloads) = (state.salt, known.remove(&source).unwrap_or_default());
+            let (state, mut payloads) = (Arc::clone(&state), known.remove(&source).unwrap_or_default());
             let read = move || {
-                recorder::record(&lake, intake, slot, salt, &mut payloads, &progress).map(|read| (read, payloads))
+                recorder::record(&lake, intake, slot, &state, &mut payloads, &progress).map(|read| (read, payloads))
             };
             let ((mut draft, files), mut payloads) = spawn_blocking(read).await??;
             if let Place::Repeats(_) = ledger.place(&mut draft, now) {
@@ -115,7 +118,7 @@ impl Lake {
         }
         while syncs.join_next().await.transpose()?.transpose()?.is_some() {}
 
-        let outcomes = self.commit_drafts(&sources, drafts, now).await?;
+        let outcomes = self.commit_drafts(&sources, drafts, state.fences, now).await?;
         for (source, payloads) in known {
             payloads.keep(self, source);
         }
@@ -130,6 +133,7 @@ impl Lake {
         &self,
         sources: &BTreeSet<String>,
         drafts: Vec<Draft>,
+        fences: u64,
         now: chrono::DateTime<chrono::Utc>,
     ) -> Result<Vec<Outcome>> {
         let batches =
@@ -137,6 +141,11 @@ impl Lake {
         let (mut verdicts, mut judged_on, mut judgements) = (holds::Verdicts::default(), None, 0);
         loop {
             let state = self.state().await?;
+            if state.fences != fences {
+                return Err(Error::Io(
+                    "a purge or a gc ran meanwhile, so nothing is stored; run the command again".into(),
+                ));
+            }
             let (mut actions, places) = draft::actions(&state, sources, drafts.clone(), now)?;
             if judgements < JUDGEMENTS && judged_on.as_ref() != Some(&batches(&state)) {
                 verdicts = holds::judge(self, &state, &actions, sources).await?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayBuilder, FixedSizeBinaryBuilder, Int64Builder, RecordBatch, StringBuilder};
 use datafusion::arrow::datatypes::SchemaRef;
 use sha2::{Digest, Sha256};
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::Progress;
 use super::draft::Draft;
@@ -17,7 +17,7 @@ use super::known::Known;
 use crate::error::{Error, Result};
 use crate::functions::content_id;
 use crate::lake::raw::{self, RawWriter, StagedFile};
-use crate::lake::{Kept, Lake, Mode, Rows, Write};
+use crate::lake::{Kept, Lake, Mode, Rows, State, Write};
 use crate::read::{self, Omission, Row, Sink, Table};
 use crate::store::Store;
 
@@ -49,13 +49,13 @@ pub(super) fn record(
     lake: &Lake,
     intake: Prepared,
     slot: u32,
-    salt: u64,
+    state: &State,
     known: &mut Known,
     progress: &Progress,
 ) -> Result<(Draft, Files)> {
     let Prepared { mut batch, settings, is_reread, .. } = intake;
     known.slots.insert(slot);
-    let mut recorder = Recorder::new(lake.store(), slot, salt, known)?;
+    let mut recorder = Recorder::new(lake.store(), slot, state.salt, known)?;
     let mut originals = Vec::new();
     let mut keep = |original: &Original, recorder: Option<&mut Recorder>| {
         let mut keeper = Keeper::new(lake.store(), original.open(lake)?, progress)?;
@@ -80,7 +80,7 @@ pub(super) fn record(
         all => hex::encode(all.iter().fold(Sha256::new(), |hash, kept| hash.chain_update(&kept.sha256)).finalize()),
     };
 
-    let Recorder { rows, payloads, mut layouts, paths, counts, cut_short, borrows, .. } = recorder;
+    let Recorder { rows, payloads, mut layouts, paths, counts, cut_short, borrows, sum, .. } = recorder;
     let raw = std::iter::once(rows).chain(payloads.into_values()).map(Buffer::finish).collect::<Result<Vec<_>>>()?;
     let reader = serde_json::json!({ "version": read::VERSION, "settings": settings });
     batch.layouts = layouts.keys().cloned().collect();
@@ -93,7 +93,8 @@ pub(super) fn record(
     (batch.reader, batch.rows, batch.cut_short, batch.slot) =
         (layout_id(&[reader.to_string()]), counts, cut_short, slot);
     let files = raw.iter().map(|staged| staged.file.clone()).collect();
-    let write = Some(Write { slot, source: batch.source.clone(), batch: String::new(), files, lent: false });
+    let (source, after, sum) = (batch.source.clone(), state.commit, sum.digest());
+    let write = Some(Write { slot, source, batch: String::new(), files, lent: false, after, sum, revision: None });
     Ok((Draft { batch, write, layouts, reader, borrows, is_reread }, Files { originals, raw }))
 }
 
@@ -173,6 +174,7 @@ struct Recorder<'a> {
     counts: Rows,
     cut_short: Option<String>,
     borrows: BTreeSet<u32>,
+    sum: Xxh3Default,
 }
 
 impl<'a> Recorder<'a> {
@@ -194,6 +196,7 @@ impl<'a> Recorder<'a> {
             counts: Rows::default(),
             cut_short: None,
             borrows: BTreeSet::new(),
+            sum: Xxh3Default::new(),
         })
     }
 
@@ -227,6 +230,7 @@ impl Sink for Recorder<'_> {
             }
             Entry::Vacant(unknown) => {
                 self.counts.new += 1;
+                self.sum.update(&hash);
                 let (payload, layout) =
                     (*unknown.insert(raw::pointer(self.slot, self.counts.new as u32)), &self.layout.0);
                 let buffer = match self.payloads.get_mut(layout) {

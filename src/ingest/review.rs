@@ -26,6 +26,9 @@ impl Lake {
             if batch.status == status {
                 return Ok(Arc::clone(batch));
             }
+            if batch.purged {
+                return Err(Error::Input(format!("the batch {} is purged; ingest its file again", batch.id)));
+            }
             let changed =
                 Batch { status, overruled: true, hold_reasons: Vec::new(), judged_by: None, ..Batch::clone(batch) };
             let mut actions = vec![Action::Update(changed.into())];

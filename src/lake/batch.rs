@@ -19,6 +19,9 @@ pub struct Batch {
     /// Whether a person accepted it in spite of a hold.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overruled: bool,
+    /// Whether its data has been erased. It stays retracted, and has no originals and no rows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purged: bool,
     pub mode: Mode,
     #[serde(with = "chrono::serde::ts_microseconds")]
     pub observed_at: DateTime<Utc>,
@@ -158,11 +161,21 @@ pub struct Write {
     /// Whether another batch points to its payloads.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lent: bool,
+    /// The commit whose payloads it took as known. With that, reading its original again gives the same pointers.
+    #[serde(default)]
+    pub after: u64,
+    /// XXH3-64 of its payloads' hashes in order, which shows whether such a reading did.
+    #[serde(default)]
+    pub sum: u64,
+    /// Tells its files from those that a purge or a repair replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
 }
 
 impl Write {
     pub fn path(&self, file: &RawFile) -> String {
-        format!("raw/source={}/batch={}/{:08x}-{}", self.source, self.batch, self.slot, file.name())
+        let revision = self.revision.map(|revision| format!("{revision:08x}-")).unwrap_or_default();
+        format!("raw/source={}/batch={}/{:08x}-{revision}{}", self.source, self.batch, self.slot, file.name())
     }
 }
 

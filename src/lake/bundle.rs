@@ -86,11 +86,14 @@ impl Lake {
             }
             let action = Action::Bundle { bundle, replaces: replaces.clone() };
             // Only if no other writer has bundled or changed any of these files meanwhile.
+            let fences = state.fences;
             let is_still_due = |state: &State| {
-                due(state, source).is_some_and(|(now, ..)| {
-                    let starts_alike = |(key, files): (_, &Vec<_>)| now.get(key).is_some_and(|n| n.starts_with(files));
-                    planned.0.iter().all(starts_alike)
-                })
+                state.fences == fences
+                    && due(state, source).is_some_and(|(now, ..)| {
+                        let starts_alike =
+                            |(key, files): (_, &Vec<_>)| now.get(key).is_some_and(|n| n.starts_with(files));
+                        planned.0.iter().all(starts_alike)
+                    })
             };
             state = self.commit(|state| Ok(is_still_due(state).then(|| action.clone()).into_iter().collect())).await?;
         }

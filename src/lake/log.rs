@@ -10,7 +10,8 @@
 //! not at all, and a crash leaves at most files that no commit names.
 //!
 //! `log/checkpoint.json` is the state at some recent commit. It only saves reading: if it is missing or damaged,
-//! the log is read from its start.
+//! the log is read from its start. `log/latest.json` is the number of a recent commit. Only `verify` and `gc` read
+//! it: without it, a log that has lost its end looks whole.
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -26,6 +27,8 @@ use crate::store::{Durability, Store};
 pub const FORMAT: u32 = 1;
 /// Where the checkpoint lies in a lake.
 pub const CHECKPOINT: &str = "log/checkpoint.json";
+/// Where the number of a recent commit lies in a lake.
+pub const LATEST: &str = "log/latest.json";
 
 const COMMITS_PER_CHECKPOINT: u64 = 32;
 const ACTIONS_PER_CHECKPOINT: usize = 256;
@@ -54,6 +57,11 @@ struct Versioned {
 /// Where a commit lies in a lake.
 pub fn path(commit: u64) -> String {
     format!("log/{commit:010}.json")
+}
+
+/// The commit that lies at a path.
+pub fn number(path: &str) -> Option<u64> {
+    path.strip_prefix("log/")?.strip_suffix(".json")?.parse().ok().filter(|&commit| self::path(commit) == path)
 }
 
 /// JSON with the format's version and a checksum around it.
@@ -121,8 +129,9 @@ pub(super) async fn append(store: &Store, state: &State, actions: Vec<Action>) -
     let mut state = State::clone(state);
     state.commit = number;
     commit.actions.into_iter().for_each(|action| state.apply(action));
+    // The commit stands with or without these two.
+    store.put(LATEST, seal(&number)?, Durability::Lazy).await.ok();
     if is_due {
-        // The commit stands with or without it.
         store.put(CHECKPOINT, seal(&state)?, Durability::Synced).await.ok();
     }
     Ok(Some(state))

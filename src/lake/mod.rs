@@ -2,6 +2,7 @@
 
 mod batch;
 pub mod bundle;
+mod lock;
 pub mod log;
 pub mod raw;
 mod state;

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::parquet::arrow::ProjectionMask;
-use datafusion::parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use datafusion::parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::RawFile;
@@ -52,10 +54,20 @@ fn text_field(name: &str) -> Field {
 
 /// Some columns of a whole raw file, after checking its sum.
 pub async fn read(store: &Store, path: &str, file: &RawFile, columns: Option<&[usize]>) -> Result<Vec<RecordBatch>> {
+    Ok(open(store, path, file, columns).await?.collect::<Result<_, _>>()?)
+}
+
+/// The same, decoded a batch at a time.
+pub async fn open(
+    store: &Store,
+    path: &str,
+    file: &RawFile,
+    columns: Option<&[usize]>,
+) -> Result<ParquetRecordBatchReader> {
     let bytes = store.get(path).await?.filter(|bytes| xxh3_64(bytes) == file.sum).ok_or_else(|| damaged(path))?;
     let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, ArrowReaderOptions::new())?;
     let mask = columns.map_or(ProjectionMask::all(), |at| ProjectionMask::roots(reader.parquet_schema(), at.to_vec()));
-    Ok(reader.with_projection(mask).with_batch_size(8192).build()?.collect::<Result<_, _>>()?)
+    Ok(reader.with_projection(mask).with_batch_size(8192).build()?)
 }
 
 /// The error for a file that the log names and the store does not have as it was written.

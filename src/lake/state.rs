@@ -28,6 +28,14 @@ pub enum Action {
     Remove { id: String },
     /// Records a bundle in place of those that it absorbs.
     Bundle { bundle: Bundle, replaces: Vec<String> },
+    /// Forgets a bundle, so that its writes are read from their own files.
+    Unbundle { id: String },
+    /// Gives a write other files. Its pointers keep their meaning.
+    Rewrite { write: Write, borrows: Vec<u32> },
+    /// Forgets a write that nothing points into.
+    Erase { slot: u32 },
+    /// Comes before files are removed that a running writer may rely on. Such a writer must start again.
+    Fence,
 }
 
 /// Everything that the log says, up to one commit.
@@ -36,6 +44,8 @@ pub struct State {
     /// The number of the last commit.
     pub commit: u64,
     pub salt: u64,
+    /// How many [`Action::Fence`] there have been.
+    pub fences: u64,
     pub layouts: BTreeMap<String, Arc<Vec<String>>>,
     pub readers: BTreeMap<String, serde_json::Value>,
     /// In the order of their commits.
@@ -91,13 +101,18 @@ impl State {
             Action::Layout { id, columns } => drop(self.layouts.insert(id, Arc::new(columns))),
             Action::Reader { id, settings } => drop(self.readers.insert(id, settings)),
             Action::Write { write, borrows } => {
-                for slot in borrows {
-                    if let Some(lender) = self.writes.iter_mut().rfind(|write| write.slot == slot) {
-                        Arc::make_mut(lender).lent = true;
-                    }
-                }
+                self.lend(&borrows);
                 self.writes.push(Arc::new(write));
             }
+            Action::Rewrite { write, borrows } => {
+                self.lend(&borrows);
+                if let Some(old) = self.writes.iter_mut().rfind(|old| old.slot == write.slot) {
+                    *old = Arc::new(Write { lent: old.lent, ..write });
+                }
+            }
+            Action::Erase { slot } => self.writes.retain(|write| write.slot != slot),
+            Action::Unbundle { id } => self.bundles.retain(|bundle| bundle.id != id),
+            Action::Fence => self.fences += 1,
             Action::Add(batch) => self.batches.push(batch.into()),
             Action::Update(batch) => {
                 if let Some(old) = self.batches.iter_mut().rfind(|old| old.id == batch.id) {
@@ -108,6 +123,14 @@ impl State {
             Action::Bundle { bundle, replaces } => {
                 self.bundles.retain(|bundle| !replaces.contains(&bundle.id));
                 self.bundles.push(Arc::new(bundle));
+            }
+        }
+    }
+
+    fn lend(&mut self, slots: &[u32]) {
+        for &slot in slots {
+            if let Some(lender) = self.writes.iter_mut().rfind(|write| write.slot == slot) {
+                Arc::make_mut(lender).lent = true;
             }
         }
     }

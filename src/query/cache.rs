@@ -91,7 +91,7 @@ pub(super) struct Entry {
 pub(super) struct CachedFile {
     pub path: String,
     size: u64,
-    sums: Vec<u64>,
+    pub sums: Vec<u64>,
     weights: Vec<u64>,
     #[serde(skip)]
     is_scratch: bool,

@@ -24,7 +24,7 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn new(planner: &'a Planner) -> Self {
         let mut hasher = Xxh3Default::new();
-        (env!("CARGO_PKG_VERSION"), functions::VERSION, planner.state.salt).hash(&mut hasher);
+        (env!("CARGO_PKG_VERSION"), functions::VERSION, planner.state.salt, planner.state.fences).hash(&mut hasher);
         planner.catalog.steps.values().for_each(|step| step.text.hash(&mut hasher));
         Self { planner, hasher, seen: HashSet::new() }
     }

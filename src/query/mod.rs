@@ -31,6 +31,7 @@ use datafusion::prelude::{DataFrame, SessionContext};
 pub use catalog::View;
 pub use script::{Script, split};
 pub(crate) use source::Needs;
+pub(crate) use sweep::{clear as clear_cache, damaged as damaged_in_cache};
 
 use crate::error::{Error, Result};
 use crate::lake::{Batch, Lake, State, Write};

@@ -4,12 +4,15 @@
 //! that nobody reads. Otherwise it spares what was replaced only lately. A reader that loses a file even so gets
 //! [`crate::Error::StaleCache`], never a wrong answer.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
+use std::io::Read;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::{Entry, parse_path};
+use super::scan::BLOCK;
 use crate::error::Result;
 use crate::lake::log;
 use crate::store::{self, Store};
@@ -23,11 +26,37 @@ pub(super) fn keep_away(store: &Store) -> Option<File> {
     File::open(store.local_root()?).ok().filter(|folder| folder.lock_shared().is_ok())
 }
 
-pub(super) async fn clear(store: &Store) -> Result<()> {
+pub(crate) async fn clear(store: &Store) -> Result<()> {
     for entry in store.list("cache").await? {
         store.delete(&entry.path).await?;
     }
     Ok(())
+}
+
+/// The files that differ from what was written. One that is missing is no damage.
+pub(crate) async fn damaged(store: &Store) -> Result<BTreeSet<String>> {
+    let (mut damaged, mut seen) = (BTreeSet::new(), HashSet::new());
+    for listed in store.list("cache").await?.into_iter().filter(|listed| parse_path(&listed.path).is_some()) {
+        let Some(bytes) = store.get(&listed.path).await? else { continue };
+        let Ok(entry) = log::unseal::<Entry>(&bytes) else {
+            damaged.insert(listed.path);
+            continue;
+        };
+        for file in entry.files.into_iter().filter(|file| seen.insert(file.path.clone())) {
+            let Ok(mut reader) = store.reader(&file.path) else { continue };
+            let is_sound = move || {
+                let mut block = Vec::new();
+                file.sums.iter().all(|sum| {
+                    block.clear();
+                    (&mut reader).take(BLOCK).read_to_end(&mut block).is_ok() && xxh3_64(&block) == *sum
+                })
+            };
+            if !tokio::task::spawn_blocking(is_sound).await? {
+                damaged.insert(file.path);
+            }
+        }
+    }
+    Ok(damaged)
 }
 
 pub(super) async fn sweep(store: &Store, now: DateTime<Utc>) -> Result<()> {

@@ -78,7 +78,10 @@ impl Folder {
     }
 
     pub fn temporary(&self) -> io::Result<NamedTempFile> {
-        temporary_in(&self.root.join(STAGING))
+        let file = temporary_in(&self.root.join(STAGING))?;
+        // The lock tells `gc` that its writer is alive. Where there are no locks, its age has to.
+        let _ = file.as_file().try_lock();
+        Ok(file)
     }
 
     /// Moves a staged file into place, and says whether it did.

@@ -49,13 +49,13 @@ pub struct Furniture {
     totals: bool,
 }
 
-/// What all sampled values of the leading column have in common.
+/// What the sampled values of the leading column have in common.
 struct Looks {
     longest: usize,
-    all_have_digits: bool,
-    none_has_spaces: bool,
-    none_has_colons: bool,
-    none_is_capitals: bool,
+    have_digits: bool,
+    lack_spaces: bool,
+    lack_colons: bool,
+    lack_capitals: bool,
 }
 
 impl Furniture {
@@ -74,12 +74,14 @@ impl Furniture {
         let rows = sample.iter().map(|line| &line.row);
         let records = rows.filter(|row| row.filled().count() > 1 && !is_total(row) && !furniture.repeats_header(row));
         let values: Vec<_> = records.map(|row| row.value(furniture.leading)).filter(|cell| !cell.is_empty()).collect();
+        // Not all, since a total under an odd label may be among them.
+        let mostly = |test: fn(&str) -> bool| values.iter().filter(|value| test(value)).count() * 3 >= values.len() * 2;
         furniture.usual = values.iter().map(|value| value.len()).max().map(|longest| Looks {
             longest,
-            all_have_digits: values.iter().all(|value| has_digits(value)),
-            none_has_spaces: !values.iter().any(|value| value.contains(' ')),
-            none_has_colons: !values.iter().any(|value| value.contains(':')),
-            none_is_capitals: !values.iter().any(|value| is_capitals(value)),
+            have_digits: mostly(has_digits),
+            lack_spaces: mostly(|value| !value.contains(' ')),
+            lack_colons: !values.iter().any(|value| value.contains(':')),
+            lack_capitals: !values.iter().any(|value| is_capitals(value)),
         });
         Ok(furniture)
     }
@@ -119,11 +121,11 @@ impl Furniture {
     fn stands_out(&self, text: &str, apart: bool) -> bool {
         let is_phrase = text.contains(' ');
         let Some(usual) = &self.usual else { return is_phrase };
-        (usual.all_have_digits && !has_digits(text) && (is_phrase || self.named > 2))
-            || (usual.none_has_colons && text.contains(':'))
-            || (is_phrase && (apart || text.len() > 2 * usual.longest))
-            || (is_phrase && usual.none_has_spaces && usual.all_have_digits)
-            || (usual.none_is_capitals && is_capitals(text) && self.named > 2)
+        (usual.have_digits && !has_digits(text) && (is_phrase || self.named > 2))
+            || (usual.lack_colons && text.contains(':'))
+            || (is_phrase && (apart || text.starts_with(['*', '(']) || text.len() > 2 * usual.longest))
+            || (is_phrase && usual.lack_spaces && usual.have_digits)
+            || (usual.lack_capitals && is_capitals(text) && self.named > 2)
     }
 
     fn repeats_header(&self, row: &Row) -> bool {

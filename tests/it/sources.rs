@@ -112,6 +112,7 @@ fn names_stay_text_in_sql_and_in_the_settings() {
 #[test]
 fn a_refusal_names_its_cause_and_changes_nothing() {
     let lake = TestLake::new(&["procurement"]);
+    lake.view("mine_history", "select 1");
     let before = fs::read(lake.root().join("varve.toml")).unwrap();
     for (name, sample, key, cause) in [
         ("feed", &b"number,name\n1,a\n"[..], "numbr", "Did you mean \"number\"?"),
@@ -119,7 +120,7 @@ fn a_refusal_names_its_cause_and_changes_nothing() {
         ("feed", b"id,name\n", "id", "no records"),
         ("feed", b"id,name\n1,caf\xe9 au lait\n", "id", "--encoding"),
         ("feed", br#"{"a":[{"id":1}],"b":[{"id":2}]}"#, "id", "a or b. Say which with --records"),
-        ("tender", b"id\n1\n", "id", "tender_snapshots exists"),
+        ("mine", b"id\n1\n", "id", "mine_history exists"),
     ] {
         lake.exits(1, &["source", "add", name, &lake.file("sample", sample), "--key", key]).says(cause);
     }

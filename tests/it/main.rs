@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod ceasa;
 pub mod harness;
 mod pdf;
 mod printer;

@@ -1,0 +1,25 @@
+-- Any other market: one row per line of a CSV or Excel file that uses the model's own column names.
+
+with lines as (
+    select
+        _record,
+        coalesce("ceasa", 'Outras') as ceasa,
+        upper("uf") as uf,
+        coalesce("entreposto", "ceasa", 'Não informado') as mercado,
+        "categoria" as grupo,
+        "produto" as nome,
+        "unidade" as unidade,
+        cast(null as varchar) as tamanho,
+        "procedencia" as procedencia,
+        "classificacao" as classificacao,
+        "data_cotacao" as datado,
+        "preco_minimo" as minimo,
+        "preco_comum" as comum,
+        "preco_maximo" as maximo,
+        "situacao_mercado" as situacao,
+        cast(null as varchar) as skip,
+        cast(null as varchar) as hold
+    from input
+),
+
+-- include: _ceasa_quote

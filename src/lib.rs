@@ -5,12 +5,14 @@ mod time;
 
 pub mod config;
 pub mod declare;
+pub mod documents;
 pub mod export;
 pub mod functions;
 pub mod ingest;
 pub mod lake;
 pub mod output;
 pub mod parquet;
+pub mod pull;
 pub mod query;
 pub mod read;
 pub mod refresh;

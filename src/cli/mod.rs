@@ -12,10 +12,12 @@ macro_rules! tell {
 
 mod batch;
 mod completions;
+mod docs;
 mod export;
 mod ingest;
 mod init;
 mod progress;
+mod pull;
 mod rebuild;
 mod refresh;
 mod report;
@@ -76,10 +78,12 @@ enum Command {
     Source(source::Args),
     Ingest(ingest::Args),
     Refresh(refresh::Args),
+    Pull(pull::Args),
     Sql(sql::Args),
     Show(show::Args),
     Export(export::Args),
     Batch(batch::Args),
+    Docs(docs::Args),
     Rebuild(rebuild::Args),
     Completions(completions::Args),
 }
@@ -90,10 +94,12 @@ async fn run(command: Command, app: &App) -> Result<Status> {
         Command::Source(args) => source::run(args, app).await,
         Command::Ingest(args) => ingest::run(args, app).await,
         Command::Refresh(args) => refresh::run(args, app).await,
+        Command::Pull(args) => pull::run(args, app).await,
         Command::Sql(args) => sql::run(args, app).await,
         Command::Show(args) => show::run(args, app).await,
         Command::Export(args) => export::run(args, app).await,
         Command::Batch(args) => batch::run(args, app).await,
+        Command::Docs(args) => docs::run(args, app).await,
         Command::Rebuild(args) => rebuild::run(args, app).await,
         Command::Completions(args) => completions::run(args),
     }

@@ -23,6 +23,7 @@ use crate::export::{self, Manifest};
 use crate::ingest::{Intake, Original, Outcome, Progress};
 use crate::lake::{Lake, Mode, State, Status, log};
 use crate::output::rows;
+use crate::pull::{self, When};
 use crate::query::{QueryOptions, Snapshot, retrying};
 use crate::store::{Durability, Store};
 
@@ -98,6 +99,7 @@ pub async fn refresh(lake: &Lake, progress: &Progress, report: &mut Report) -> R
     let mut memo = stored.clone();
 
     take_inbox(lake, progress, &mut memo.inbox, report).await?;
+    take_pulls(lake, report).await;
     lake.review_holds().await?;
     let state = lake.state().await?;
     report.commit = state.commit;
@@ -165,6 +167,21 @@ async fn take_inbox(lake: &Lake, progress: &Progress, stamps: &mut inbox::Stamps
         }
     }
     Ok(())
+}
+
+async fn take_pulls(lake: &Lake, report: &mut Report) {
+    for source in pull::configured(lake) {
+        match pull::pull(lake, &source, When::IfDue).await {
+            Ok(pulled) => {
+                match pulled.is_complete() {
+                    true => report.pulls.push((source, pulled.to_string())),
+                    false => report.failures.push(format!("pull of {source}: {pulled}")),
+                }
+                report.batches.extend(pulled.batches);
+            }
+            Err(error) => report.failures.push(format!("pull of {source}: {error}")),
+        }
+    }
 }
 
 /// The batch to make of an item, unless the lake has taken it. Blocks.

@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod ceasa;
+mod documents;
 pub mod harness;
 mod pdf;
 mod printer;
 mod sources;
+mod pull;

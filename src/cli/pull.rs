@@ -1,0 +1,23 @@
+//! `varve pull`
+
+use varve::Result;
+use varve::pull::{self, When};
+
+use super::{App, Status, progress, report};
+
+/// Fetch a source from its API
+///
+/// The source needs a [sources.SOURCE.pull] table in varve.toml. A pull that was cut short goes on where it stopped.
+#[derive(clap::Args)]
+#[command(after_help = "Credentials: KONTUR_API_KEY; SELDON_LOGIN and SELDON_PASSWORD. EGRZ needs none.")]
+pub struct Args {
+    source: String,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<Status> {
+    let lake = app.lake().await?;
+    let pulled = progress::spinning("Pulling", pull::pull(&lake, &args.source, When::Now)).await?;
+    let status = report::outcomes(app, &pulled.batches)?;
+    tell!("{}: {pulled}", args.source);
+    Ok(if pulled.is_complete() { status } else { Status::Failed })
+}

@@ -1,0 +1,44 @@
+//! The records that varve writes for itself: JSON Lines going in, SQL rows coming out.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, Result};
+use crate::ingest::{Intake, Original};
+use crate::lake::{Lake, Mode};
+use crate::query::QueryOptions;
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// One batch of `source` that holds `records`.
+pub(crate) fn intake<T: Serialize>(source: &str, records: &[T], at: DateTime<Utc>, mode: Mode) -> Result<Intake> {
+    let mut lines = Vec::new();
+    for record in records {
+        serde_json::to_writer(&mut lines, record).map_err(std::io::Error::from)?;
+        lines.push(b'\n');
+    }
+    let name = format!("{source}-{}.jsonl", &sha256(&lines)[..16]);
+    let mut intake = Intake::new(source, vec![Original::bytes(name, lines)]);
+    intake.mode = mode;
+    intake.observed_at = Some(at);
+    intake.full_refresh = Some(false);
+    Ok(intake)
+}
+
+/// The rows of `sql`, in which `$1` stands for the text `argument`.
+pub(crate) async fn select<T: DeserializeOwned>(lake: &Lake, sql: &str, argument: &str) -> Result<Vec<T>> {
+    let sql = sql.replace("$1", &format!("'{}'", argument.replace('\'', "''")));
+    crate::output::rows(&lake.query(&sql, QueryOptions::default()).await?)
+}
+
+/// Fails unless the lake declares `source`, which comes with the procurement pack.
+pub(crate) fn require(lake: &Lake, source: &str) -> Result<()> {
+    if lake.config().sources.contains_key(source) {
+        return Ok(());
+    }
+    Err(Error::Input(format!("this lake has no source {source}; add \"procurement\" to packs in varve.toml")))
+}

@@ -48,7 +48,7 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
 
 fn print(Added { file_name, pages }: &Added) {
     let Some(pages) = pages else { return say!("{file_name}: already attached") };
-    let pages_in = |state| pages.iter().filter(|page| page.state == state);
+    let pages_in = |state| pages.iter().filter(move |page| page.state == state);
     let scanned = match pages_in(PageState::Scanned).count() {
         0 => String::new(),
         scanned => format!(" and {scanned} scanned"),

@@ -17,7 +17,7 @@ pub(super) fn docx(xml: &[u8]) -> Result<Vec<String>, Fault> {
         match reader.read_event()? {
             Event::Start(tag) if tag.local_name().as_ref() == "t" => in_text = true,
             // A text box is written twice, the second time for old readers.
-            Event::Start(tag) if tag.local_name().as_ref() == "Fallback" => drop(reader.read_to_end(tag.name())?),
+            Event::Start(tag) if tag.local_name().as_ref() == "Fallback" => _ = reader.read_to_end(tag.name())?,
             Event::Text(text) if in_text => page.push_str(&text.xml10_content()),
             Event::GeneralRef(name) if in_text => {
                 page.push_str(&quick_xml::escape::unescape(&format!("&{};", name.xml10_content()))?);

@@ -3,6 +3,8 @@
 mod error;
 mod time;
 
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod config;
 pub mod declare;
 pub mod documents;

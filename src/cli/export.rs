@@ -5,7 +5,7 @@ use varve::export::{self, Manifest};
 use varve::output::count;
 use varve::store::Store;
 
-use super::{App, Status, progress, terminal};
+use super::{App, Status, cluster, progress, terminal};
 
 /// Write views as Parquet files, all from one commit
 #[derive(clap::Args)]
@@ -19,10 +19,12 @@ pub struct Args {
     /// By default those of [export] in varve.toml, or else the main views and the lake's own
     #[arg(value_name = "VIEW")]
     views: Vec<String>,
+    #[command(flatten)]
+    place: cluster::Place,
 }
 
 pub async fn run(args: Args, app: &App) -> Result<Status> {
-    let (lake, target) = (app.lake().await?, Store::open(&args.to)?);
+    let (lake, target) = (args.place.lake(app).await?, Store::open(&args.to)?);
     let manifest = progress::spinning("Exporting", export::export(&lake, &target, &args.views)).await?;
     if app.json {
         terminal::json(&manifest)?;

@@ -11,6 +11,7 @@ macro_rules! tell {
 }
 
 mod batch;
+mod cluster;
 mod completions;
 mod docs;
 mod export;
@@ -28,7 +29,8 @@ mod sql;
 mod terminal;
 
 use clap::{Parser, Subcommand};
-use varve::{Error, Lake, Result};
+use varve::lake::SessionHook;
+use varve::{Error, Lake, LakeOptions, Result};
 
 /// Raw records in, versioned entities out: an append-only Parquet lake with SQL views
 #[derive(Parser)]
@@ -56,7 +58,11 @@ pub struct App {
 impl App {
     /// Opens the lake. It is never dropped, since the end of the process frees its memory sooner.
     pub async fn lake(&self) -> Result<Lake> {
-        let lake = Lake::open(&self.location).await?;
+        self.lake_with(None).await
+    }
+
+    async fn lake_with(&self, sessions: Option<SessionHook>) -> Result<Lake> {
+        let lake = Lake::open_with(&self.location, LakeOptions { sessions, ..LakeOptions::default() }).await?;
         std::mem::forget(lake.clone());
         Ok(lake)
     }
@@ -85,6 +91,7 @@ enum Command {
     Batch(batch::Args),
     Docs(docs::Args),
     Rebuild(rebuild::Args),
+    Cluster(cluster::Args),
     Completions(completions::Args),
 }
 
@@ -101,6 +108,7 @@ async fn run(command: Command, app: &App) -> Result<Status> {
         Command::Batch(args) => batch::run(args, app).await,
         Command::Docs(args) => docs::run(args, app).await,
         Command::Rebuild(args) => rebuild::run(args, app).await,
+        Command::Cluster(args) => cluster::run(args, app).await,
         Command::Completions(args) => completions::run(args),
     }
 }

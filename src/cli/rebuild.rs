@@ -2,16 +2,19 @@
 
 use varve::Result;
 
-use super::{App, Status, progress, terminal};
+use super::{App, Status, cluster, progress, terminal};
 
 /// Drop everything derived, and derive it again from raw
 ///
 /// No change of SQL or settings needs this: every query already sees them.
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    place: cluster::Place,
+}
 
-pub async fn run(_: Args, app: &App) -> Result<Status> {
-    let lake = app.lake().await?;
+pub async fn run(args: Args, app: &App) -> Result<Status> {
+    let lake = args.place.lake(app).await?;
     progress::spinning("Rebuilding", lake.rebuild()).await?;
     let commit = lake.state().await?.commit;
     match app.json {

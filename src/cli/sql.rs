@@ -8,7 +8,7 @@ use varve::output::{self, Printer};
 use varve::query::retrying;
 use varve::{AsOf, Error, Lake, QueryOptions, Result};
 
-use super::{App, Status, shell, terminal};
+use super::{App, Status, cluster, shell, terminal};
 
 /// Run a query, or open a shell without one
 #[derive(clap::Args)]
@@ -34,8 +34,10 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     as_of: Option<AsOf>,
     /// Derive everything from raw, and neither read nor write the cache
-    #[arg(long)]
+    #[arg(long, conflicts_with = "cluster")]
     no_cache: bool,
+    #[command(flatten)]
+    place: cluster::Place,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -60,7 +62,7 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
         QueryOptions { as_of: args.as_of, no_cache: args.no_cache },
         if app.json { Format::Json } else { args.format },
     );
-    let runner = Runner { lake: app.lake().await?, options, format, exact: args.exact };
+    let runner = Runner { lake: args.place.lake(app).await?, options, format, exact: args.exact };
     let script = match (args.query, args.file) {
         (Some(query), _) => query,
         (_, Some(path)) => std::fs::File::open(&path).and_then(text).map_err(|e| Error::from(e).at(path.display()))?,

@@ -11,6 +11,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use chrono::{DateTime, SubsecRound, Utc};
+use datafusion::execution::SessionState;
 use tokio::sync::Mutex;
 
 pub use batch::{Batch, Bundle, Kept, Mode, RawFile, Rows, Status, TimeFrom, Write};
@@ -23,6 +24,9 @@ use crate::store::{Faults, Store};
 /// A source of the current time.
 pub type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
 
+/// Adapts the DataFusion session that all queries on a store start from.
+pub type SessionHook = Arc<dyn Fn(SessionState, &Store) -> SessionState + Send + Sync>;
+
 /// What a lake is opened with. The defaults suit everything but tests.
 #[derive(Clone, Default)]
 pub struct LakeOptions {
@@ -32,6 +36,8 @@ pub struct LakeOptions {
     pub faults: Option<Faults>,
     /// The bytes that the queries of this process may hold together.
     pub memory_limit: Option<usize>,
+    /// Sends queries elsewhere, such as to a cluster.
+    pub sessions: Option<SessionHook>,
 }
 
 /// An open lake. Clones share everything.

@@ -13,6 +13,7 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{Expr, cast, ident};
 use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
@@ -136,7 +137,12 @@ impl TableProvider for Lazy {
         let planner = self.planner()?;
         let mut nested = planner.sessions.nested(&planner.lake)?.clone();
         *nested.execution_props_mut() = state.execution_props().clone();
-        DEPTH.scope(depth, async { nested.create_physical_plan(&self.plan(projection, filters).await?).await }).await
+        // Not by the session's own planner, which might send this part of a plan away as a job.
+        let planning = async {
+            let plan = nested.optimize(&self.plan(projection, filters).await?)?;
+            DefaultPhysicalPlanner::default().create_physical_plan(&plan, &nested).await
+        };
+        DEPTH.scope(depth, planning).await
     }
 }
 

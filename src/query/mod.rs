@@ -18,6 +18,8 @@ mod planner;
 mod scan;
 mod script;
 mod session;
+#[cfg(feature = "cluster")]
+pub(crate) mod shipped;
 mod source;
 mod sweep;
 mod window;

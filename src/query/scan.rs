@@ -55,7 +55,7 @@ impl File {
         Self { store: store.clone(), path, size: file.size, sums, cache: None, metadata: OnceCell::new() }
     }
 
-    fn damaged(&self) -> Error {
+    pub fn damaged(&self) -> Error {
         self.cache.as_ref().map_or_else(|| raw::damaged(&self.path), |cache| cache.distrust(&self.path))
     }
 
@@ -178,7 +178,7 @@ impl ParquetFileReaderFactory for Readers {
     }
 }
 
-struct Reader(Arc<File>);
+pub(super) struct Reader(pub Arc<File>);
 
 impl AsyncFileReader for Reader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {

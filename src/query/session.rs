@@ -46,11 +46,19 @@ fn build(lake: &Lake) -> Result<SessionState> {
         .with_default_features()
         .with_physical_optimizer_rule(Arc::new(window::UseSortedWindows))
         .build();
-    datafusion_functions_json::register_all(&mut state)?;
+    register_functions(&mut state)?;
+    Ok(match &lake.options().sessions {
+        Some(adapt) => adapt(state, lake.store()),
+        None => state,
+    })
+}
+
+pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
+    datafusion_functions_json::register_all(state)?;
     for function in functions::all().into_iter().chain(internal::all()) {
         state.register_udf(function)?;
     }
-    Ok(state)
+    Ok(())
 }
 
 fn config() -> SessionConfig {

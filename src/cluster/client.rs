@@ -1,0 +1,143 @@
+//! Hands each physical plan to the scheduler, and streams its rows back.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ballista_core::execution_plans::execute_physical_plan;
+use ballista_core::extension::SessionConfigExt;
+use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::common::JoinType;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::{DataFusionError, Result as PlanResult};
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::analyze::AnalyzeExec;
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion_proto::protobuf::PhysicalPlanNode;
+use futures::TryStreamExt;
+
+use super::{Address, MAX_MESSAGE_BYTES, job_prefix};
+use crate::error::Error;
+use crate::lake::SessionHook;
+use crate::query::shipped::{self, Scanned};
+use crate::store::Store;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// For [`crate::lake::LakeOptions`]: makes a lake's queries run on the cluster of `scheduler`, each step in up to
+/// `partitions` tasks.
+pub fn sessions(scheduler: Address, partitions: usize) -> SessionHook {
+    Arc::new(move |state: SessionState, store: &Store| {
+        let config = (state.config().clone().upgrade_for_ballista())
+            .with_target_partitions(partitions)
+            .with_ballista_job_name(&format!("{}{store}", job_prefix()))
+            .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize)
+            // A view must have the same types here as in the cache that it shares with local queries.
+            .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", true)
+            .set_bool("datafusion.optimizer.prefer_hash_join", true);
+        let rules = state.physical_optimizers().iter().filter(|rule| !shipped::is_local_rule(rule.as_ref()));
+        let rules = rules.cloned().collect();
+        SessionStateBuilder::new_from_existing(state)
+            .with_config(config)
+            .with_physical_optimizer_rules(rules)
+            .with_query_planner(Arc::new(Shipper { scheduler: scheduler.clone(), lake: store.clone() }))
+            .build()
+    })
+}
+
+#[derive(Debug)]
+struct Shipper {
+    scheduler: Address,
+    lake: Store,
+}
+
+#[async_trait]
+impl QueryPlanner for Shipper {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> PlanResult<Plan> {
+        let plan = DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await?;
+        let scanned = Scanned::by(&plan);
+        if scanned.stores().next().is_none() || plan.exists(|node| Ok(needs_one_process(node)))? {
+            return Ok(plan);
+        }
+        if scanned.stores().any(|store| store.local_root() != self.lake.local_root()) {
+            let advice = "drop --no-cache, or make the lake writable";
+            return Err(Error::Usage(format!("executors share results through the lake's cache; {advice}")).into());
+        }
+        let schema = plan.schema();
+        let job = Job { scheduler: self.scheduler.clone(), schema: schema.clone(), plan, scanned: Arc::new(scanned) };
+        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(job)], None, [], false, None)?))
+    }
+}
+
+/// Whether an operator keeps state that its tasks would have to share.
+fn needs_one_process(node: &Plan) -> bool {
+    // Each task would report the left rows that it alone has not matched.
+    let is_split = node.downcast_ref::<NestedLoopJoinExec>().is_some_and(|join| {
+        use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
+        matches!(join.join_type(), Left | LeftSemi | LeftAnti | LeftMark | Full)
+            && join.right().output_partitioning().partition_count() > 1
+    });
+    is_split || node.is::<RecursiveQueryExec>() || node.is::<AnalyzeExec>() || node.is::<StreamingTableExec>()
+}
+
+#[derive(Clone)]
+struct Job {
+    scheduler: Address,
+    schema: SchemaRef,
+    plan: Plan,
+    scanned: Arc<Scanned>,
+}
+
+impl Job {
+    async fn submit(self, context: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
+        let (config, codec) = (context.session_config(), BallistaPhysicalExtensionCodec::default());
+        let url = format!("http://{}:{}", self.scheduler.host, self.scheduler.port);
+        let session = context.session_id();
+        execute_physical_plan::<PhysicalPlanNode>(
+            url,
+            &config.ballista_config(),
+            self.plan,
+            &codec,
+            session,
+            config.clone(),
+        )
+        .await
+    }
+
+    fn explain(&self, error: &DataFusionError) -> Error {
+        let message = error.strip_backtrace();
+        self.scanned.damage_in(&message).unwrap_or_else(|| {
+            let advice = "check that its scheduler and executors are up, or run without --cluster";
+            Error::Query(format!("the job on {} failed; {advice}: {message}", self.scheduler))
+        })
+    }
+}
+
+impl PartitionStream for Job {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let job = self.clone();
+        let rows = futures::stream::once(self.clone().submit(context)).try_flatten();
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema.clone(),
+            rows.map_err(move |error| job.explain(&error).into()),
+        ))
+    }
+}
+
+impl std::fmt::Debug for Job {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "a job on {}", self.scheduler)
+    }
+}

@@ -7,5 +7,5 @@ mod documents;
 pub mod harness;
 mod pdf;
 mod printer;
-mod sources;
 mod pull;
+mod sources;

@@ -3,12 +3,9 @@ with entries as (
     select * from pull_events where source_system = $1
 )
 
-select source_system, position, event, subject, status, sha256,
+select source_system, position, logged_at, event, window_from, window_to, subject, status, sha256,
     coalesce(call, '') as call,
-    coalesce(request, '') as request,
-    to_char(logged_at, '%Y-%m-%dT%H:%M:%S%.6fZ') as logged_at,
-    to_char(window_from, '%Y-%m-%dT%H:%M:%SZ') as window_from,
-    to_char(window_to, '%Y-%m-%dT%H:%M:%SZ') as window_to
+    coalesce(request, '') as request
 from entries
 where position >= (select coalesce(max(position), 0) from entries where event = 'finished')
 order by position, logged_at

@@ -26,8 +26,6 @@ tenders as (
     where entities.source_system = $1 and entities.is_active
 )
 
-select call, external_id,
-    to_char(closes_at, '%Y-%m-%dT%H:%M:%S%.6fZ') as closes_at,
-    to_char(fetched_at, '%Y-%m-%dT%H:%M:%S%.6fZ') as fetched_at
+select call, external_id, closes_at, fetched_at
 from tenders
-order by failed_at nulls first, tenders.fetched_at nulls first, tenders.closes_at desc, external_id
+order by failed_at nulls first, fetched_at nulls first, closes_at desc, external_id

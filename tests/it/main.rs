@@ -7,5 +7,6 @@ mod documents;
 pub mod harness;
 mod pdf;
 mod printer;
+mod procurement;
 mod pull;
 mod sources;

@@ -18,7 +18,12 @@ dated as (
 ),
 
 counted as (
-    select *, count(funding_year) over (partition by _record) as funding_columns from dated
+    select
+        *,
+        count(funding_year) over (partition by _record) as funding_columns,
+        row_number() over (partition by _record order by funding_year, header) as place,
+        regexp_like(object_name, '^((итого|всего|в том числе)\b|\d+$)', 'i') as is_total
+    from dated
 )
 
 select
@@ -27,9 +32,7 @@ select
     -- Rows that describe one object add up, even if they are alike in every cell.
     concat_ws('/', _file_name, _part, _row_number, header) as _part_key,
     case when funding_columns = 0 then 'no column has a year in its header' end as _hold,
-    case
-        when regexp_like(object_name, '^((итого|всего|в том числе)\b|\d+$)', 'i') then 'a total or a row of column numbers'
-    end as _skip,
+    case when is_total then 'a total or a row of column numbers' end as _skip,
     case
         when object_name is not null then content_id(
             fold_text(program), fold_text(object_name), fold_text(org_name), fold_text(address), fold_text(codes)
@@ -50,4 +53,5 @@ select
     )::decimal(10, 0) as unit_roubles,
     cells as cells_json
 from counted
-where funding_year is not null or funding_columns = 0
+-- A row that is no object is listed once.
+where place = 1 or (funding_year is not null and not is_total)

@@ -15,7 +15,9 @@ select
         )
     ) as region_code,
     coalesce(
-        match_prefix(okpd2_code, (select array_agg([okpd2_prefixes, industry_code]) from industries)),
-        match_words(title, (select array_agg([words, industry_code]) from industries))
+        -- A code for building works in general says less than a title that names the building.
+        nullif(match_prefix(okpd2_code, (select array_agg([okpd2_prefixes, industry_code]) from industries)), 'construction'),
+        match_words(title, (select array_agg([words, industry_code]) from industries)),
+        match_prefix(okpd2_code, (select array_agg([okpd2_prefixes, industry_code]) from industries))
     ) as industry_code
 from assembled

@@ -69,12 +69,22 @@ macro_rules! kind_of {
 }
 
 kind_of!(
-    DataFusionError => Query,
     ArrowError => Query,
     ParquetError => Io,
     object_store::Error => Io,
     tokio::task::JoinError => Io
 );
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        Self::within(&error).unwrap_or_else(|| match error.find_root() {
+            DataFusionError::ResourcesExhausted(detail) => Self::Query(format!(
+                "the query passed its limit of memory or of spilled data; narrow it, or raise --memory-limit ({detail})"
+            )),
+            _ => Self::Query(error.to_string()),
+        })
+    }
+}
 
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {

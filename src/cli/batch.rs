@@ -4,14 +4,14 @@ use std::io::Write;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
-use varve::output::{Format, Printer};
+use varve::output::{Format, Printer, count};
 use varve::{Batch, Error, Lake, Result};
 
 use super::report::{self, batch_json, short};
 use super::terminal::{self, time};
-use super::{App, Status};
+use super::{App, Status, progress};
 
-/// List batches, apply a held one, undo one, or get its original back
+/// List batches, apply a held one, undo or erase one, or get its original back
 #[derive(clap::Args)]
 #[command(after_help = "An ID may be cut short, as long as only one batch starts with it.
 
@@ -38,6 +38,8 @@ enum Verb {
     Accept { id: String },
     /// Undo a batch by a later commit; its original stays
     Retract { id: String },
+    /// Erase a retracted batch's original and rows for good, apart from rows that other batches have too
+    Purge { id: String },
     /// Read a batch's original again, with today's reader and settings
     Reread { id: String },
     /// Write a batch's original bytes to stdout
@@ -54,6 +56,7 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
         Verb::List { source, held } => list(app, &lake, source.as_deref(), held).await?,
         Verb::Accept { id } => changed(app, &*lake.accept(&id).await?)?,
         Verb::Retract { id } => changed(app, &*lake.retract(&id).await?)?,
+        Verb::Purge { id } => purge(app, &lake, &id).await?,
         Verb::Reread { id } => return report::outcomes(app, &[lake.reread(&id).await?]),
         Verb::Cat { id, file } => cat(&lake, lake.state().await?.batch(&id)?, file.as_deref())?,
     }
@@ -65,6 +68,20 @@ fn changed(app: &App, batch: &Batch) -> Result<()> {
         return terminal::json(&batch_json(batch));
     }
     say!("{}: batch {} of {} is {}", batch.file_name, short(&batch.id), batch.source, batch.status);
+    Ok(())
+}
+
+async fn purge(app: &App, lake: &Lake, id: &str) -> Result<()> {
+    let purged = progress::spinning("Erasing", varve::upkeep::purge(lake, id)).await?;
+    if app.json {
+        return terminal::json(&purged);
+    }
+    let Batch { file_name, id, source, .. } = purged.batch.as_ref();
+    say!("{file_name}: batch {} of {source} is purged", short(id));
+    if purged.payloads_kept > 0 {
+        say!("Kept {} that other batches have too", count(purged.payloads_kept, "row"));
+    }
+    tell!("Exports, backups and the inbox are not touched; the log keeps the batch's name, time and hash");
     Ok(())
 }
 
@@ -85,7 +102,7 @@ async fn list(app: &App, lake: &Lake, source: Option<&str>, held: bool) -> Resul
         ("id", text(|batch| short(&batch.id).into())),
         ("source", text(|batch| batch.source.clone())),
         ("observed_at", text(|batch| time(batch.observed_at))),
-        ("state", text(|batch| batch.status.to_string())),
+        ("state", text(|batch| if batch.purged { "purged" } else { batch.status.as_str() }.into())),
         ("kind", text(|batch| if batch.full_refresh { "full" } else { "partial" }.into())),
         ("rows", Arc::new(UInt64Array::from_iter_values(batches.iter().map(|batch| batch.rows.read)))),
         ("file_name", text(|batch| batch.file_name.clone())),
@@ -101,6 +118,9 @@ async fn list(app: &App, lake: &Lake, source: Option<&str>, held: bool) -> Resul
 }
 
 fn cat(lake: &Lake, batch: &Batch, file: Option<&str>) -> Result<()> {
+    if batch.purged {
+        return Err(Error::Input(format!("the batch {} is purged, and its original with it", batch.id)));
+    }
     let all = || batch.originals.iter().chain(&batch.attachments);
     let kept = match (file, batch.originals.as_slice()) {
         (None, [only]) => Some(only),

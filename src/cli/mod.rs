@@ -15,6 +15,7 @@ mod cluster;
 mod completions;
 mod docs;
 mod export;
+mod gc;
 mod ingest;
 mod init;
 mod progress;
@@ -27,6 +28,7 @@ mod show;
 mod source;
 mod sql;
 mod terminal;
+mod verify;
 
 use clap::{Parser, Subcommand};
 use varve::lake::SessionHook;
@@ -53,6 +55,9 @@ pub struct App {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// The memory that queries may hold, such as 2GB [default: half of the machine's]
+    #[arg(long, global = true, env = "VARVE_MEMORY_LIMIT", value_name = "SIZE", value_parser = varve::query::parse_size)]
+    pub memory_limit: Option<usize>,
 }
 
 impl App {
@@ -62,7 +67,11 @@ impl App {
     }
 
     async fn lake_with(&self, sessions: Option<SessionHook>) -> Result<Lake> {
-        let lake = Lake::open_with(&self.location, LakeOptions { sessions, ..LakeOptions::default() }).await?;
+        let lake = Lake::open_with(
+            &self.location,
+            LakeOptions { sessions, memory_limit: self.memory_limit, ..LakeOptions::default() },
+        )
+        .await?;
         std::mem::forget(lake.clone());
         Ok(lake)
     }
@@ -92,6 +101,8 @@ enum Command {
     Docs(docs::Args),
     Rebuild(rebuild::Args),
     Cluster(cluster::Args),
+    Verify(verify::Args),
+    Gc(gc::Args),
     Completions(completions::Args),
 }
 
@@ -109,6 +120,8 @@ async fn run(command: Command, app: &App) -> Result<Status> {
         Command::Docs(args) => docs::run(args, app).await,
         Command::Rebuild(args) => rebuild::run(args, app).await,
         Command::Cluster(args) => cluster::run(args, app).await,
+        Command::Verify(args) => verify::run(args, app).await,
+        Command::Gc(args) => gc::run(args, app).await,
         Command::Completions(args) => completions::run(args),
     }
 }

@@ -19,7 +19,7 @@ pub struct Batch {
     /// Whether a person accepted it in spite of a hold.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overruled: bool,
-    /// Whether its data has been erased. It stays retracted, and has no originals and no rows.
+    /// Whether its data has been erased. It stays retracted, and its originals and rows are only names.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purged: bool,
     pub mode: Mode,

@@ -14,6 +14,7 @@ mod describe;
 mod fingerprint;
 mod internal;
 mod lazy;
+mod memory;
 mod planner;
 mod scan;
 mod script;
@@ -31,6 +32,7 @@ use datafusion::execution::context::SQLOptions;
 use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use catalog::View;
+pub use memory::parse_size;
 pub use script::{Script, split};
 pub(crate) use source::Needs;
 pub(crate) use sweep::{clear as clear_cache, damaged as damaged_in_cache};

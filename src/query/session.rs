@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 
+use super::memory::Limits;
 use super::{internal, window};
 use crate::error::Result;
 use crate::functions;
@@ -34,14 +34,11 @@ impl Sessions {
 }
 
 fn build(lake: &Lake) -> Result<SessionState> {
-    let mut runtime = RuntimeEnvBuilder::new();
-    if let Some(limit) = lake.options().memory_limit {
-        runtime = runtime.with_memory_limit(limit, 1.0);
-    }
-    let runtime = runtime.build_arc()?;
+    let limits = Limits::of(lake)?;
+    let runtime = limits.runtime()?;
     runtime.register_object_store(lake.store().url().as_ref(), lake.store().objects());
     let mut state = SessionStateBuilder::new()
-        .with_config(config())
+        .with_config(limits.fit(config()))
         .with_runtime_env(runtime)
         .with_default_features()
         .with_physical_optimizer_rule(Arc::new(window::UseSortedWindows))

@@ -86,7 +86,7 @@ async fn erasure(store: &Store, state: &State, batch: &Batch) -> Result<Vec<Acti
     }
     let copies = state.bundles.iter().filter(|bundle| bundle.slots.iter().any(|slot| changed.contains(slot)));
     actions.extend(copies.map(|bundle| Action::Unbundle { id: bundle.id.clone() }));
-    let tombstone = Batch { purged: true, originals: Vec::new(), attachments: Vec::new(), ..batch.clone() };
+    let tombstone = Batch { purged: true, ..batch.clone() };
     actions.push(Action::Update(tombstone.into()));
     Ok(actions)
 }

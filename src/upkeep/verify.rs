@@ -175,7 +175,7 @@ pub(super) fn named(state: &State) -> BTreeMap<String, Named> {
     let mut name = |path, part, content, batch: Option<&String>| {
         named.entry(path).or_insert(Named { part, content, batches: BTreeSet::new() }).batches.extend(batch.cloned());
     };
-    for batch in state.batches() {
+    for batch in state.batches().filter(|batch| !batch.purged) {
         for kept in batch.originals.iter().chain(&batch.attachments) {
             name(Kept::path(&kept.sha256), Part::Original, Content::Original(kept.clone()), Some(&batch.id));
         }

@@ -4,9 +4,13 @@
 
 mod ceasa;
 mod documents;
+mod faults;
 pub mod harness;
+mod kills;
 mod pdf;
 mod printer;
 mod procurement;
 mod pull;
 mod sources;
+pub mod stock;
+mod upkeep;

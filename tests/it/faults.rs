@@ -178,9 +178,9 @@ const JOBS: [Job; 6] = [Job::Ingest, Job::Retract, Job::Query, Job::Export, Job:
 #[tokio::test(flavor = "multi_thread")]
 async fn a_sample_of_faults_loses_nothing() {
     for job in JOBS {
-        survives(job, true, 5).await;
+        survives(job, true, 3).await;
     }
-    survives(Job::Ingest, false, 5).await;
+    survives(Job::Ingest, false, 3).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

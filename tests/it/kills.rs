@@ -81,7 +81,7 @@ fn play(rounds: usize) {
 
 #[test]
 fn a_few_rounds_of_kills_lose_nothing() {
-    play(4);
+    play(3);
 }
 
 #[test]

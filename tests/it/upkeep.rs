@@ -107,18 +107,20 @@ fn damaged_bundles_and_shortcuts_are_repaired() {
 fn a_damaged_cache_changes_no_answer() {
     let (lake, _) = stock::loaded();
     let history = lake.rows(HISTORY);
-    let damages: [fn(&Path); 3] = [flip, |path| fs::write(path, "").unwrap(), |path| fs::remove_file(path).unwrap()];
-    for (damage, ending) in damages.iter().flat_map(|damage| [(damage, ".parquet"), (damage, ".json")]) {
+    let damage = |ending: &str, how: fn(&Path)| {
         let cached: Vec<_> = files(&lake.root(), "cache").into_iter().filter(|file| file.ends_with(ending)).collect();
         assert!(!cached.is_empty());
-        cached
-            .iter()
-            .filter(|file| lake.root().join(file).metadata().unwrap().len() > 0)
-            .for_each(|file| damage(&lake.root().join(file)));
+        cached.iter().for_each(|file| how(&lake.root().join(file)));
+    };
+    for ending in [".parquet", ".json"] {
+        damage(ending, flip);
+        lake.run(&["verify"]).says("changes no answer");
+        assert_eq!(lake.rows(HISTORY), history);
+        damage(ending, |path| fs::write(path, "").unwrap());
+        assert_eq!(lake.rows(HISTORY), history);
+        damage(ending, |path| fs::remove_file(path).unwrap());
         assert_eq!(lake.rows(HISTORY), history);
     }
-    files(&lake.root(), "cache").iter().filter(|file| file.ends_with(".json")).for_each(|f| flip(&lake.root().join(f)));
-    lake.run(&["verify"]).says("changes no answer");
 }
 
 #[test]

@@ -17,7 +17,9 @@ const SEPARATORS: [u8; 4] = *b"\t;|,";
 
 pub fn read(mut text: Text, part: &str, settings: &Settings, sink: &mut dyn Sink) -> Result<()> {
     text.extend()?;
-    if text.rest().contains('\0') {
+    // Further down, a zero byte is only the padding that some exports leave in a value.
+    let first_line = text.rest().find('\n').map_or(usize::MAX, |end| end + 2);
+    if text.rest().bytes().take(first_line).any(|byte| byte == 0) {
         return Err(Error::Input(
             "this is not text, nor a format that varve reads. If it is UTF-16, pass --encoding utf-16le".into(),
         ));

@@ -51,9 +51,9 @@ fn of_text(name: &str, head: &[u8]) -> Format {
             Format::Text(TextFormat::Html)
         }
         (Some('<'), Some('?')) => Format::Other("XML"),
-        (Some('{' | '['), _) if has_extension(name, &["json", "jsonl", "ndjson"]) => Format::Text(TextFormat::Json),
+        _ if has_extension(name, &["json", "jsonl", "ndjson"]) => Format::Text(TextFormat::Json),
         _ if has_extension(name, &["html", "htm"]) => Format::Text(TextFormat::Html),
-        _ if is_named_lines(name) => Format::Text(TextFormat::Json),
+
         _ => Format::Text(TextFormat::Csv),
     }
 }

@@ -53,6 +53,7 @@ fn encodings_are_declared_and_a_mark_wins() {
     refuses(b"id,name\n1,a\n2,\xe9t\xe9\n", "", "row 3: the text is not UTF-8. Name its encoding with --encoding");
     refuses(text, "encoding = 'windows-1251'", "--encoding utf-8");
     refuses(b"i\0d\0,\0a\0\n\0", "", "--encoding utf-16le");
+    assert_eq!(lines("id,name\n1,a\0\n", "")[1], "2: 1|a\0");
 }
 
 #[test]

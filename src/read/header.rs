@@ -50,8 +50,9 @@ pub fn names_in(row: &Row, expected: &[String]) -> usize {
     expected.iter().filter(|name| cells.contains(&fold_name(name))).count()
 }
 
+/// Of rows with as many of the names, the fullest, since a note above the header may mention one.
 fn with_names(head: &[Line], expected: &[String]) -> Option<usize> {
-    let scores = head.iter().map(|line| (names_in(&line.row, expected), line.row.filled().count() > 1));
+    let scores = head.iter().map(|line| (names_in(&line.row, expected), line.row.filled().count()));
     let (index, (count, _)) = scores.enumerate().rev().max_by_key(|&(_, score)| score)?;
     (count > 0).then_some(index)
 }

@@ -58,7 +58,10 @@ pub fn read(file: File, head: &[u8], input: &mut dyn BufRead, sink: &mut dyn Sin
             grid.walk(table, usize::MAX, |_, _| Ok(()))?;
         }
         let mut tabulator = Tabulator::new(file.part, Origin::Positioned(Some(grid.links)), settings, sink);
-        let count = Grid::default().walk(table, usize::MAX, |number, row| tabulator.push(number, row))?;
+        let count = Grid::default().walk(table, usize::MAX, |number, row| {
+            file.allowance.spend_on(row)?;
+            tabulator.push(number, row)
+        })?;
         if is_cut && Some(table) == last { tabulator.finish_cut(count + 1, "") } else { tabulator.finish() }?;
     }
     Ok(())

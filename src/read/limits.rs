@@ -64,6 +64,11 @@ impl Allowance {
         Ok(())
     }
 
+    /// For formats in which one stored value can fill many cells.
+    pub fn spend_on(&self, row: &Row) -> Result<()> {
+        self.spend((row.text().len() + row.width()) as u64)
+    }
+
     /// Counts what a decompressor gives, and reports its failures as faults of the file.
     pub fn meter<R: Read>(&self, decompressor: R) -> impl Read {
         Metered { decompressor, allowance: self }

@@ -36,7 +36,7 @@ pub fn read(file: File, bytes: fs::File, sink: &mut dyn Sink) -> Result<()> {
                 }
                 row.end_cell();
             }
-            file.allowance.spend((row.text().len() + row.width()) as u64)?;
+            file.allowance.spend_on(&row)?;
             match limits::check_cells(&row) {
                 Ok(()) => sink.row(number, &row)?,
                 Err(error) => sink.omit(number, Omission::Rejected, &error.to_string(), super::excerpt(row.text()))?,

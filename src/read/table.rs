@@ -34,6 +34,7 @@ pub struct Tabulator<'a> {
     /// The header's cells, with any empty ones at its end.
     header_width: usize,
     narrowest: Option<usize>,
+    widenings: u32,
     previous: u64,
     headings: Vec<(u64, String)>,
     lone: Option<Line>,
@@ -54,6 +55,7 @@ impl<'a> Tabulator<'a> {
             names: Vec::new(),
             header_width: 0,
             narrowest: None,
+            widenings: 0,
             previous: 0,
             headings: Vec::new(),
             lone: None,
@@ -206,7 +208,7 @@ impl<'a> Tabulator<'a> {
             let (cells, columns) = (row.extent(), self.names.len());
             Some(format!("{cells} cells under {columns} columns: a value with a separator in it needs quotes"))
         } else if row.width() > limits::COLUMNS && row.extent() > limits::COLUMNS {
-            Some(format!("a cell in column {}, beyond the limit of {}", row.extent(), limits::COLUMNS))
+            Some(format!("a cell beyond the limit of {} columns", limits::COLUMNS))
         } else {
             limits::check_cells(row).err().map(|error| error.to_string())
         }
@@ -219,7 +221,9 @@ impl<'a> Tabulator<'a> {
         }
         self.narrowest = Some(self.narrowest.map_or(row.width(), |width| width.min(row.width())));
         if row.width() > self.names.len() && row.extent() > self.names.len() {
-            self.widen(row.extent())?;
+            // Each width is a table of its own to store, so a staircase of cells must not make hundreds.
+            self.widenings += 1;
+            self.widen(if self.widenings > 8 { (2 * row.extent()).min(limits::COLUMNS) } else { row.extent() })?;
         }
         row.resize(self.names.len());
         if !self.filled_down.is_empty() {

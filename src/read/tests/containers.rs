@@ -49,6 +49,8 @@ fn members_are_read_in_order_of_name() {
 fn expansion_and_nesting_are_limited() {
     let large = "1,a\n".repeat(150_000);
     refuses(zipped(&[("a", large.as_bytes()), ("b", large.as_bytes())]), "max_unpacked_mb = 1", "max_unpacked_mb");
+    let cells = vec!["x".repeat(30_000); 50];
+    refuses(workbook(|sheet| drop(sheet.write_column(0, 0, cells))), "max_unpacked_mb = 1", "max_unpacked_mb");
     refuses((0..4).fold(TABLE.to_vec(), |bytes, _| gzipped(&bytes)), "", "nested over 3 deep");
 }
 

@@ -98,6 +98,7 @@ fn settings_overrule_the_judgement() {
     assert_eq!(lines("id,a,b\n1,x,y\nlone,,\n", "sections = false")[2], "3: lone||");
     assert_eq!(lines("a,b\nc,d\n1,2\n", "header_row = 2")[0], "[] c|d");
     assert_eq!(lines("a,b\nc,d\n1,2\n", "header_has = 'D'")[0], "[] c|d");
+    assert_eq!(lines("sorted by,id\nid,a,b\n1,2,3\n", "header_has = 'id'")[0], "[] id|a|b");
     assert_eq!(lines("id,year\n1,2020\n,2021\n", "fill_down = 'id'")[2], "3: 1|2021");
     assert_eq!(lines("Plan\n\na,b\n", "grid = true"), ["[] column 1|column 2", "1: Plan|", "3: a|b"]);
     refuses("a,b\n\n1,2\n", "header_row = 2", "row 2 is empty");

@@ -76,7 +76,7 @@ fn a_cell_in_the_far_corner_costs_one_row() {
         sheet.write_row_matrix(0, 0, [["id", "name"], ["1", "a"]]).unwrap();
         sheet.write(1_048_575, 16_383, "stray").unwrap();
     });
-    let rejected = "1048576 rejected: a cell in column 16384, beyond the limit of 2000";
+    let rejected = "1048576 rejected: a cell beyond the limit of 2000 columns";
     assert_eq!(lines(book, ""), ["[Sheet1] id|name", "2: 1|a", rejected]);
 }
 

@@ -32,7 +32,7 @@ pub fn read(file: File, kind: Kind, mut bytes: fs::File, sink: &mut dyn Sink) ->
     let (chosen, passed_over) = choose(&mut book, file.settings)?;
     for sheet in &chosen {
         let part = file.part_named(sheet);
-        read_sheet(&mut book, sheet, &part, file.settings, sink)
+        read_sheet(&mut book, sheet, File { part: &part, ..file }, sink)
             .map_err(|error| error.at(format_args!("sheet {sheet}")))?;
     }
     let reason = "another sheet: to read it, set `sheet` in the source's [read] table";
@@ -91,14 +91,18 @@ fn choose(book: &mut Book, settings: &Settings) -> Result<(Vec<String>, Vec<Stri
     Ok(scored.into_iter().map(|(sheet, _)| sheet).partition(|sheet| Some(sheet) == best.as_ref()))
 }
 
-fn read_sheet(book: &mut Book, sheet: &str, part: &str, settings: &Settings, sink: &mut dyn Sink) -> Result<()> {
+fn read_sheet(book: &mut Book, sheet: &str, file: File, sink: &mut dyn Sink) -> Result<()> {
+    let File { part, settings, allowance, .. } = file;
     let links = match book {
         // They follow the cells in the file, so they cost a pass of their own.
         Sheets::Xlsx(book) if !settings.links.is_empty() => Some(links(book, sheet)?),
         _ => None,
     };
     let mut table = Tabulator::new(part, Origin::Positioned(links), settings, sink);
-    rows(book, sheet, settings.decimal, &mut |number, row| table.push(number, row).map(ControlFlow::Continue))?;
+    rows(book, sheet, settings.decimal, &mut |number, row| {
+        allowance.spend_on(row)?;
+        table.push(number, row).map(ControlFlow::Continue)
+    })?;
     table.finish()
 }
 
@@ -165,22 +169,19 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     fn add(&mut self, (row, column): (u32, u32), value: &DataRef, padding: usize) -> Result<()> {
-        const LAST_COLUMN: u32 = 16_383;
         if matches!(value, DataRef::Empty) {
             return Ok(());
         }
-        let number = u64::from(row) + 1;
-        if number < self.number
-            || column > LAST_COLUMN
-            || (number == self.number && (column as usize) < self.row.width())
-        {
+        let (number, column) = (u64::from(row) + 1, column as usize);
+        if number < self.number || (number == self.number && column < self.row.width()) {
             return Err(damaged("workbook", format_args!("a cell of row {number} is out of place")));
         }
         if number > self.number {
             self.flush()?;
             self.number = number;
         }
-        self.row.resize(column as usize);
+        // Beyond the limit its place no longer matters, and the gap would only cost time.
+        self.row.resize(column.min(limits::COLUMNS).max(self.row.width()));
         cells::write(value, padding, self.decimal, &mut self.row.text).map_err(unreadable)?;
         self.row.end_cell();
         if self.row.text().len() > limits::ROW_BYTES {

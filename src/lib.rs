@@ -12,6 +12,7 @@ pub mod export;
 pub mod functions;
 pub mod ingest;
 pub mod lake;
+pub mod link;
 pub mod output;
 pub mod parquet;
 pub mod pull;

@@ -13,7 +13,8 @@ use varve::link::{Duplicates, Lead, Record, Settings, Table, match_tables};
 const COLUMNS: [&str; 4] = ["title", "address", "inn", "day"];
 const WORKS: [&str; 4] = ["Строительство", "Реконструкция", "Капитальный ремонт", "Благоустройство"];
 const THINGS: [&str; 6] = ["школы", "детского сада", "жилого комплекса", "котельной", "склада", "поликлиники"];
-const SYLLABLES: &str = "ба ве ги до жу за ки ло ме ни по ру са те фи хо цы ча шу бор вин гор дол кам лес мир нов пол сол тал";
+const SYLLABLES: &str =
+    "ба ве ги до жу за ки ло ме ни по ру са те фи хо цы ча шу бор вин гор дол кам лес мир нов пол сол тал";
 
 /// One of about `count` names, of which a few are far more common than the rest.
 fn name(random: &mut StdRng, count: f64, end: &str) -> String {
@@ -27,11 +28,14 @@ fn name(random: &mut StdRng, count: f64, end: &str) -> String {
 fn project(random: &mut StdRng) -> Vec<String> {
     let (work, thing) = (WORKS[random.random_range(0..WORKS.len())], THINGS[random.random_range(0..THINGS.len())]);
     let (called, places) = (name(random, 3e5, ""), random.random_range(2..90) * 10);
-    let title = format!("{work} {thing} «{called}» на {places} мест с инженерными сетями, этап {}", random.random_range(1..5));
-    let address = format!("г. {}, ул. {}, д. {}", name(random, 3e3, "ск"), name(random, 2e4, "ная"), random.random_range(1..150));
+    let title =
+        format!("{work} {thing} «{called}» на {places} мест с инженерными сетями, этап {}", random.random_range(1..5));
+    let address =
+        format!("г. {}, ул. {}, д. {}", name(random, 3e3, "ск"), name(random, 2e4, "ная"), random.random_range(1..150));
     let inn = if random.random() { 0 } else { random.random_range(1..40_000_u64) * 249_989 };
     let day = format!("2026-{:02}-{:02}", random.random_range(1..13), random.random_range(1..29));
-    let title = if random.random_bool(0.05) { "Капитальный ремонт кровли".to_owned() } else { title };
+    let title =
+        if random.random_bool(0.05) { "Капитальный ремонт кровли".to_owned() } else { title };
     vec![title, address, format!("{inn:010}"), day]
 }
 
@@ -82,7 +86,10 @@ fn check_leads([known, new]: [Table; 2]) {
         index.insert(&key, &lead(record));
     }
     let rate = new.len() as f64 / start.elapsed().as_secs_f64();
-    println!("{rate:.0} checks and inserts a second; found {right} of {} duplicates, and {wrong} others", new.len().div_ceil(3));
+    println!(
+        "{rate:.0} checks and inserts a second; found {right} of {} duplicates, and {wrong} others",
+        new.len().div_ceil(3)
+    );
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

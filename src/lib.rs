@@ -19,6 +19,7 @@ pub mod pull;
 pub mod query;
 pub mod read;
 pub mod refresh;
+pub mod review;
 pub mod show;
 pub mod store;
 pub mod upkeep;

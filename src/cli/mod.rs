@@ -18,6 +18,7 @@ mod export;
 mod gc;
 mod ingest;
 mod init;
+mod link;
 mod progress;
 mod pull;
 mod rebuild;
@@ -99,6 +100,7 @@ enum Command {
     Export(export::Args),
     Batch(batch::Args),
     Docs(docs::Args),
+    Link(link::Args),
     Rebuild(rebuild::Args),
     Cluster(cluster::Args),
     Verify(verify::Args),
@@ -118,6 +120,7 @@ async fn run(command: Command, app: &App) -> Result<Status> {
         Command::Export(args) => export::run(args, app).await,
         Command::Batch(args) => batch::run(args, app).await,
         Command::Docs(args) => docs::run(args, app).await,
+        Command::Link(args) => link::run(args, app).await,
         Command::Rebuild(args) => rebuild::run(args, app).await,
         Command::Cluster(args) => cluster::run(args, app).await,
         Command::Verify(args) => verify::run(args, app).await,

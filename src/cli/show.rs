@@ -54,6 +54,10 @@ fn print(entity: &Entity) {
     for link in entity.links.iter().take(LINKS_SHOWN) {
         let confidence = link.confidence.map(|confidence| format!(" {confidence:.2}")).unwrap_or_default();
         say!("  {}{confidence}  {}  {}", link.link_type, link.canonical_key, link.title.as_deref().unwrap_or_default());
+        link.evidence_json
+            .iter()
+            .flat_map(|json| varve::link::describe(json))
+            .for_each(|reason| say!("      {reason}"));
     }
     if entity.links.len() > LINKS_SHOWN {
         say!("  … and the rest with --json");

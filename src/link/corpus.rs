@@ -67,8 +67,7 @@ impl Reader {
     fn side(&mut self, mut table: Table, settings: &Settings) -> Side {
         // Ids, ties and sums all follow this order, which is why the order of the input cannot matter.
         table.records.par_sort_unstable();
-        let strict: Vec<_> =
-            (table.columns.iter().enumerate()).filter(|(_, name)| settings.must_agree.contains(name)).collect();
+        let strict: Vec<_> = (table.columns.iter().enumerate()).filter(|(_, name)| settings.is_strict(name)).collect();
         let marks_of =
             |record: &Record| Marks::read(strict.iter().map(|(column, name)| (name.as_str(), record.cell(*column))));
         let marks = table.records.par_iter().map(marks_of).collect();

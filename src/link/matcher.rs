@@ -33,8 +33,13 @@ pub fn match_tables(mut tables: [Table; 2], settings: &Settings) -> Vec<Link> {
         confidence,
         evidence_json: explain(&model, at).json(),
     };
+    let is_named =
+        |side: usize, column: usize| settings.must_resemble.contains(&model.corpus.sides[side].table.columns[column]);
+    let needed: Vec<_> =
+        model.fields.iter().filter(|field| (0..2).any(|side| is_named(side, field.columns[side]))).collect();
+    let resembles = |at: usize| needed.iter().all(|field| field.levels[at] != Some(Level::Different));
     let confidences = model.confidences().into_par_iter().map(rounded).enumerate();
-    confidences.filter(|(_, confidence)| *confidence >= settings.threshold).map(link).collect()
+    confidences.filter(|(at, confidence)| *confidence >= settings.threshold && resembles(*at)).map(link).collect()
 }
 
 /// Empties a column that only repeats its source's own ids, unless it was given a weight. A key that is a name

@@ -19,6 +19,7 @@ mod groups;
 mod marks;
 mod matcher;
 mod model;
+mod pairing;
 mod rivals;
 mod russian;
 mod settings;
@@ -33,9 +34,13 @@ pub use designators::designators;
 pub use duplicates::{Duplicate, Duplicates, Lead};
 pub use evidence::{Comparison, Evidence, Rival, describe};
 pub use matcher::{Link, match_tables};
+pub use pairing::{Pairing, check_source};
 pub use settings::Settings;
 pub use sql::{Functions, functions};
 pub use text::marked;
+
+/// Part of every cache fingerprint. Raise it when the matcher's answer changes.
+pub const VERSION: u32 = 1;
 
 /// The matcher's insides, for the bench that fits its weights.
 #[doc(hidden)]

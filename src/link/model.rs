@@ -17,6 +17,8 @@ use super::signals::{Context, SIGNALS, Standing, WEIGHTS, signals};
 const ROUNDS: usize = 3;
 /// However rare partners are, a clear enough pair is still proposed.
 const MIN_SHARE: f32 = 0.008;
+/// A smaller table is judged as one of this size: having no rival in it proves little.
+const MIN_HAYSTACK: usize = 300;
 /// A mean over partners starts from a usual value that is worth this many pairs.
 const PRIOR_PAIRS: f32 = 3.0;
 
@@ -120,8 +122,8 @@ impl Model {
             (sum + PRIOR_PAIRS * usual) / (total + PRIOR_PAIRS)
         };
         let searched = (0..sizes[small]).filter(|&record| !self.contests.of(small, record).is_empty()).count();
-        let share = |records: f32| ((records + 0.6) / (searched as f32 + 2.0)).clamp(MIN_SHARE, 1.0);
-        let haystack = (sizes[1 - small] as f32 + 10.0).ln();
+        let share = |records: f32| ((records + 1.0) / (searched as f32 + 8.0)).clamp(MIN_SHARE, 1.0);
+        let haystack = (sizes[1 - small].max(MIN_HAYSTACK) as f32).ln();
         let has_twin = |at: usize| sigmoid(rival_over_chance[at][0].max(rival_over_chance[at][1]) - haystack - 3.0);
         let context = Context {
             haystack,

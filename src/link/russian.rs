@@ -57,7 +57,9 @@ pub(super) fn stem(word: &str) -> String {
     };
     let stem = Stemmer::create(Algorithm::Russian).stem(&spelt).replace('й', "и");
     // `участок` and `участка`: other forms drop the last vowel.
-    let shortened = |(full, short): &(&str, &str)| Some(format!("{}{short}", stem.strip_suffix(full).filter(|start| start.len() > 4)?));
+    let shortened = |(full, short): &(&str, &str)| {
+        Some(format!("{}{short}", stem.strip_suffix(full).filter(|start| start.len() > 4)?))
+    };
     [("ок", "к"), ("ец", "ц")].iter().find_map(shortened).unwrap_or(stem)
 }
 

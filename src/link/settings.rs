@@ -14,6 +14,8 @@ pub struct Settings {
     pub weights: BTreeMap<String, f32>,
     /// Columns that rule a pair out when both records have a value and the values differ.
     pub must_agree: Vec<String>,
+    /// Columns that rule a pair out when both records have a value and the values are nothing alike.
+    pub must_resemble: Vec<String>,
     /// Whether a record may well have a few partners, which then are not each other's rivals.
     pub several: bool,
     /// How many words of a cell are read, so that a long description does not drown a name.
@@ -22,15 +24,26 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { threshold: 0.5, weights: BTreeMap::new(), must_agree: Vec::new(), several: false, max_words: 24 }
+        Self {
+            threshold: 0.5,
+            weights: BTreeMap::new(),
+            must_agree: Vec::new(),
+            must_resemble: Vec::new(),
+            several: false,
+            max_words: 24,
+        }
     }
 }
 
 impl Settings {
     /// A column that must agree is not also compared, unless it is given a weight.
     pub(super) fn weight(&self, column: &str) -> f32 {
-        let strict = self.must_agree.iter().any(|name| name == column);
-        self.weights.get(column).copied().unwrap_or(if strict { 0.0 } else { 1.0 })
+        self.weights.get(column).copied().unwrap_or(if self.is_strict(column) { 0.0 } else { 1.0 })
+    }
+
+    /// A column named `_marks` must always agree.
+    pub(super) fn is_strict(&self, column: &str) -> bool {
+        column == "_marks" || self.must_agree.iter().any(|name| name == column)
     }
 
     /// What is wrong with these settings, if anything.

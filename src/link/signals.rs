@@ -7,7 +7,10 @@ use super::terms::Overlap;
 pub const SIGNALS: usize = 31;
 
 /// The weight of each signal, in order, as printed by `cargo bench --bench link_fit`.
-pub const WEIGHTS: [f32; SIGNALS] = [6.34, -5.70, 2.33, 1.78, -2.81, -0.82, 1.81, -0.19, 0.95, 1.77, 3.41, 4.26, 2.57, 0.69, 0.72, -0.77, -3.03, 1.18, 6.91, -0.13, 0.44, 1.50, -1.89, 2.50, -2.69, 5.34, -4.06, -3.80, 4.06, -2.45, -5.75];
+pub const WEIGHTS: [f32; SIGNALS] = [
+    6.34, -5.70, 2.33, 1.78, -2.81, -0.82, 1.81, -0.19, 0.95, 1.77, 3.41, 4.26, 2.57, 0.69, 0.72, -0.77, -3.03, 1.18,
+    6.91, -0.13, 0.44, 1.50, -1.89, 2.50, -2.69, 5.34, -4.06, -3.80, 4.06, -2.45, -5.75,
+];
 
 /// What is known of one pair. A rival is the best other candidate of either record.
 pub(super) struct Standing {

@@ -10,6 +10,7 @@ use super::planner::{Named, Planner};
 use crate::config::Source;
 use crate::error::Result;
 use crate::functions;
+use crate::link::{self, Pairing};
 
 /// SQL that uses one of these gives another result at another time, so its result serves only one snapshot.
 const VOLATILE: [&str; 5] = ["now()", "current_date", "current_time", "random()", "uuid()"];
@@ -24,7 +25,8 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn new(planner: &'a Planner) -> Self {
         let mut hasher = Xxh3Default::new();
-        (env!("CARGO_PKG_VERSION"), functions::VERSION, planner.state.salt, planner.state.fences).hash(&mut hasher);
+        (env!("CARGO_PKG_VERSION"), functions::VERSION, link::VERSION, planner.state.salt, planner.state.fences)
+            .hash(&mut hasher);
         planner.catalog.steps.values().for_each(|step| step.text.hash(&mut hasher));
         Self { planner, hasher, seen: HashSet::new() }
     }
@@ -48,6 +50,7 @@ impl<'a> Walk<'a> {
             Some(Named::File(file)) => self.file(file),
             Some(Named::Step(source, _)) => self.source(source),
             Some(Named::Every(_)) => planner.sources().try_for_each(|source| self.source(source)),
+            Some(Named::Matches) => planner.pairings()?.iter().try_for_each(|pairing| self.pairing(pairing)),
             Some(Named::Batches) => {
                 for batch in planner.state.batches().filter(|batch| planner.is_in_time(batch)) {
                     (batch.slot, batch.status as u8, &batch.hold_reasons).hash(&mut self.hasher);
@@ -55,6 +58,12 @@ impl<'a> Walk<'a> {
                 Ok(())
             }
         }
+    }
+
+    fn pairing(&mut self, pairing: &Pairing) -> Result<()> {
+        format!("{pairing:?}").hash(&mut self.hasher);
+        self.file(self.planner.pair_template()?)?;
+        pairing.sources.iter().try_for_each(|source| self.view(&self.planner.link_fields(source)))
     }
 
     fn mapping(&mut self, source: &Source) -> Result<()> {
@@ -89,6 +98,11 @@ impl Planner {
     /// Of a view's SQL and data.
     pub fn fingerprint_of_view(&self, name: &str) -> Result<u64> {
         self.fingerprint(|walk| walk.view(name))
+    }
+
+    /// Of the settings, SQL and data of two sources that are matched.
+    pub fn fingerprint_of_pairing(&self, pairing: &Pairing) -> Result<u64> {
+        self.fingerprint(|walk| walk.pairing(pairing))
     }
 
     /// Of a source's settings and mapping, without its own batches.

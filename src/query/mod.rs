@@ -15,6 +15,7 @@ mod fingerprint;
 mod internal;
 mod lazy;
 mod memory;
+mod pairs;
 mod planner;
 mod scan;
 mod script;

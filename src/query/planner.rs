@@ -57,6 +57,7 @@ pub(super) enum Named<'a> {
     Step(&'a Source, &'static str),
     Every(&'a str),
     Batches,
+    Matches,
 }
 
 impl Planner {
@@ -129,6 +130,9 @@ impl Planner {
         }
         if name == "_batches" {
             return Some(Named::Batches);
+        }
+        if name == "_matches" {
+            return Some(Named::Matches);
         }
         let (source, suffix) = name.rsplit_once('_')?;
         let (_, step) = SOURCE_VIEWS.iter().find(|(known, _)| *known == suffix)?;
@@ -243,6 +247,7 @@ impl Scope {
                     Named::File(file) => scope.view(name, file).await,
                     Named::Step(source, step) => scope.of_source(source).table_named(step).await,
                     Named::Every(step) => scope.every(step).await,
+                    Named::Matches => scope.matches().await,
                     Named::Batches => Ok(batches::table(&self.planner)),
                 }
             };
@@ -264,14 +269,28 @@ impl Scope {
         if file.header("cached").is_none() {
             return Ok(view(self.plan(file).await?));
         }
+        self.cached(name, self.planner.fingerprint_of_view(name)?, file, self.plan(file)).await
+    }
+
+    /// The result that is kept under this name and fingerprint, or else that of `plan`, which is then kept.
+    pub async fn cached(
+        &self,
+        name: &str,
+        fingerprint: u64,
+        file: &SqlFile,
+        plan: impl Future<Output = Result<LogicalPlan>>,
+    ) -> Result<Table> {
         let planner = &self.planner;
-        let chain = Chain::new(planner.cache_name(name), planner.fingerprint_of_view(name)?, []);
+        let chain = Chain::new(planner.cache_name(name), fingerprint, []);
         if let Some(entry) = planner.cache.exact(&chain).await? {
             return planner.cache.table(&entry);
         }
-        let plan = self.plan(file).await?;
+        // A union's columns have their final types only once the plan is analysed.
+        let (plan, base) = (plan.await?, &planner.base);
+        let analysed = base.analyzer().execute_and_check(plan.clone(), base.config_options(), |_, _| {});
+        let schema = Cache::stored_schema(analysed.map_err(|error| Error::from(error).at(&file.path))?.schema());
         let path = file.path.clone();
-        Ok(Lazy::files(planner, Cache::stored_schema(plan.schema()), move |planner| {
+        Ok(Lazy::files(planner, schema, move |planner| {
             let (chain, plan, path) = (chain.clone(), plan.clone(), path.clone());
             async move {
                 let entry = planner.cache.extend(&planner.scope().session(), &chain, None, plan).await;

@@ -10,6 +10,7 @@ use super::{internal, window};
 use crate::error::Result;
 use crate::functions;
 use crate::lake::Lake;
+use crate::link;
 
 /// The sessions of one open lake, which share its memory pool.
 #[derive(Default)]
@@ -52,8 +53,11 @@ fn build(lake: &Lake) -> Result<SessionState> {
 
 pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
     datafusion_functions_json::register_all(state)?;
-    for function in functions::all().into_iter().chain(internal::all()) {
+    for function in functions::all().into_iter().chain(internal::all()).chain(link::functions().scalars) {
         state.register_udf(function)?;
+    }
+    for function in link::functions().aggregates {
+        state.register_udaf(function)?;
     }
     Ok(())
 }

@@ -1,0 +1,7 @@
+-- One row per active tender of this source, with what the matcher compares.
+with tenders as (
+    select * from seldon_current
+),
+
+-- include: _tenders_seen
+-- include: _link_fields

@@ -9,8 +9,6 @@ pub mod harness;
 mod kills;
 mod links;
 mod pdf;
-mod pdf;
-mod printer;
 mod printer;
 mod procurement;
 mod procurement_links;

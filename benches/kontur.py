@@ -110,7 +110,7 @@ def race(binary: str, folder: Path, details: int, rounds: int) -> None:
             times[name].append(timed(job))
 
     a, b = (f"select {COMPARED} from '{path}'" for path in (folder / "export/tender_snapshots.parquet", theirs))
-    if odd := duckdb.sql(f"({a} except all {b}) union all ({b} except all {a}) limit 1").fetchall():
+    if odd := duckdb.execute(f"({a} except all {b}) union all ({b} except all {a}) limit 1").fetchall():
         raise SystemExit(f"void: only one side has {odd[0]}")
     print(f"{details:,} details, {source.stat().st_size / 1e6:.0f} MB")
     walls = {name: statistics.median(wall for wall, _ in runs) for name, runs in times.items()}

@@ -36,7 +36,7 @@ fn csv_xlsx_and_odata_give_the_same_versions() {
     ingest(&lake, "egrz", "b_2025-03-04.xlsx", sheet);
     ingest(&lake, "egrz", "c_2025-03-05.json", json!({"@odata.count": 9, "value": records}).to_string());
     assert_eq!(
-        lake.row("select count(*), max(version), (select count(*) from egrz_records) from egrz_snapshots"),
+        lake.row("select count(*), max(version), (select count(*) from egrz_records) seen from egrz_snapshots"),
         "9|1|27"
     );
 }
@@ -54,7 +54,7 @@ fn a_conclusion_stands_alone_with_light_enrichment() {
         ),
         "egrz_record|egrz|no_documents|relevant|Тверская область|education|мку стройзаказ озерного лога|true|true|new_construction"
     );
-    assert_eq!(lake.row("select (select count(*) from tender_snapshots), (select count(*) from documents)"), "0|0");
+    assert_eq!(lake.row("select (select count(*) from tender_snapshots) t, (select count(*) from documents) d"), "0|0");
     assert_eq!(
         lake.rows(
             "select role, count(*) from egrz_parties join egrz_snapshots using (snapshot_id)

@@ -43,7 +43,7 @@ fn export(number: Value) -> Vec<u8> {
 #[test]
 fn a_commercial_tender_is_one_entity_through_all_four_inputs() {
     let lake = lake();
-    let link = "https://kontur.example/api/redirect?url=https%3A%2F%2Fkontur.example%2FIS700&token=secret";
+    let link = "https://kontur.example/api/redirect?url=https://kontur.example/IS700&token=secret";
     let results = json!({"Id": "IS700", "Protocols": [], "Contracts": [{"FinalPrice": 1400000, "Supplier": [{"Name": "ООО \"Скат\"", "Inn": "6900000100"}]}]});
     ingest(&lake, "kontur", "export_2025-03-03.xlsx", export(json!([link, "4390"])));
     ingest(&lake, "kontur", "search_2025-03-04.json", search("2025-03-20T06:00:00Z"));

@@ -13,12 +13,25 @@ import pyarrow.parquet as pq
 
 PROJECT = Path(__file__).resolve().parent.parent
 PATIENCE = 600
-LEADS = 3_000
+LEADS = 1_000
 # Heavy enough to be still running when an executor has written its first rows.
 SLOW = """
     select external_id, count(*) as pairs, max(md5(external_id || value)) as mark
-    from investment_history cross join (select unnest(range(300)) as value)
+    from investment_history cross join (select unnest(range(900)) as value)
     group by external_id order by external_id"""
+# What serialising a plan, or splitting it into tasks, could change without an error.
+DELICATE = """
+    select external_id, version,
+        lag(amount_rub) over (order by external_id, version) as before,
+        lag(amount_rub) over (order by external_id desc, version desc) as after,
+        last_value(nullif(amount_rub, 0)) ignore nulls over (order by external_id, version) as carried
+    from investment_history order by 1, 2 limit 40 offset 5;
+    select count(*) filter (where version = 2) over (partition by amount_rub) from investment_history order by 1;
+    select count(*) from investment_history where amount_rub not in (select nullif(version, 2) from investment_history);
+    select count(*), count(b.version) from investment_history a left join egrz_history b on a.amount_rub > b.version;
+    with recursive up as (
+        select max(version) as n from investment_history union all select n + 1 from up where n < 5
+    ) select sum(n) from up"""
 
 
 class Cluster:
@@ -88,10 +101,14 @@ def check(binary, folder, stack):
     run(*varve, "rebuild", *cluster.flags)
     run(*varve, "export", folder / "together", *cluster.flags)
     together = exported(folder / "together")
-    assert not [name for name in alone.keys() | together.keys() if alone.get(name) != together.get(name)]
+    differing = [name for name in alone.keys() | together.keys() if alone.get(name) != together.get(name)]
+    assert not differing, differing
     assert cluster.jobs("a") and cluster.jobs("b")
     rows, jobs = sum(len(rows) for _, rows in alone.values()), len(cluster.jobs("a") | cluster.jobs("b"))
     print(f"the exports are equal: {len(alone)} views, {rows} rows, {jobs} jobs")
+
+    delicate = [*varve, "sql", "--format", "csv", DELICATE]
+    assert run(*delicate, *cluster.flags) == run(*delicate)
 
     for path in (folder / "lake/cache").glob("*investment*/*.parquet"):
         damaged = bytearray(path.read_bytes())

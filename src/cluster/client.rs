@@ -12,18 +12,22 @@ use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result as PlanResult};
 use datafusion::execution::context::QueryPlanner;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::{
+    FunctionRegistry, SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
+};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use datafusion::physical_plan::joins::NestedLoopJoinExec;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion_proto::bytes::physical_plan_to_bytes;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
 
+use super::windows::MakePortable;
 use super::{Address, MAX_MESSAGE_BYTES, job_prefix};
 use crate::error::Error;
 use crate::lake::SessionHook;
@@ -35,7 +39,8 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// For [`crate::lake::LakeOptions`]: makes a lake's queries run on the cluster of `scheduler`, each step in up to
 /// `partitions` tasks.
 pub fn sessions(scheduler: Address, partitions: usize) -> SessionHook {
-    Arc::new(move |state: SessionState, store: &Store| {
+    Arc::new(move |mut state: SessionState, store: &Store| {
+        state.register_function_rewrite(Arc::new(MakePortable))?;
         let config = (state.config().clone().upgrade_for_ballista())
             .with_target_partitions(partitions)
             .with_ballista_job_name(&format!("{}{store}", job_prefix()))
@@ -45,11 +50,11 @@ pub fn sessions(scheduler: Address, partitions: usize) -> SessionHook {
             .set_bool("datafusion.optimizer.prefer_hash_join", true);
         let rules = state.physical_optimizers().iter().filter(|rule| !shipped::is_local_rule(rule.as_ref()));
         let rules = rules.cloned().collect();
-        SessionStateBuilder::new_from_existing(state)
+        Ok(SessionStateBuilder::new_from_existing(state)
             .with_config(config)
             .with_physical_optimizer_rules(rules)
             .with_query_planner(Arc::new(Shipper { scheduler: scheduler.clone(), lake: store.clone() }))
-            .build()
+            .build())
     })
 }
 
@@ -64,7 +69,9 @@ impl QueryPlanner for Shipper {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> PlanResult<Plan> {
         let plan = DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await?;
         let scanned = Scanned::by(&plan);
-        if scanned.stores().next().is_none() || plan.exists(|node| Ok(needs_one_process(node)))? {
+        let stays = scanned.stores().next().is_none() || plan.exists(|node| Ok(must_stay(node)))?;
+        // A recursive query is one that cannot be serialised.
+        if stays || physical_plan_to_bytes(Arc::clone(&plan)).is_err() {
             return Ok(plan);
         }
         if scanned.stores().any(|store| store.local_root() != self.lake.local_root()) {
@@ -77,15 +84,21 @@ impl QueryPlanner for Shipper {
     }
 }
 
-/// Whether an operator keeps state that its tasks would have to share.
-fn needs_one_process(node: &Plan) -> bool {
-    // Each task would report the left rows that it alone has not matched.
-    let is_split = node.downcast_ref::<NestedLoopJoinExec>().is_some_and(|join| {
-        use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
-        matches!(join.join_type(), Left | LeftSemi | LeftAnti | LeftMark | Full)
-            && join.right().output_partitioning().partition_count() > 1
-    });
-    is_split || node.is::<RecursiveQueryExec>() || node.is::<AnalyzeExec>() || node.is::<StreamingTableExec>()
+/// Whether an operator can be serialised, and would then give other rows.
+fn must_stay(node: &Plan) -> bool {
+    use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
+
+    // Each task would judge the left rows by its own share of the right ones.
+    if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
+        return matches!(join.join_type(), Left | LeftSemi | LeftAnti | LeftMark | Full)
+            && join.right().output_partitioning().partition_count() > 1;
+    }
+    let windows = (node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr))
+        .or_else(|| node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr));
+    // Serialising drops a window's `filter` clause, which has no accessor.
+    windows.is_some_and(|windows| format!("{windows:?}").contains("filter: Some("))
+        || node.downcast_ref::<HashJoinExec>().is_some_and(|join| join.null_aware)
+        || node.is::<AnalyzeExec>()
 }
 
 #[derive(Clone)]

@@ -13,6 +13,7 @@
 mod client;
 mod executor;
 mod scheduler;
+mod windows;
 
 use ballista_core::error::BallistaError;
 use ballista_core::utils::default_session_builder;
@@ -61,6 +62,7 @@ impl std::fmt::Display for Address {
 fn session(config: SessionConfig) -> datafusion::error::Result<SessionState> {
     let mut state = default_session_builder(config)?;
     shipped::register_functions(&mut state)?;
+    windows::register(&mut state)?;
     Ok(state)
 }
 

@@ -25,7 +25,7 @@ use crate::store::{Faults, Store};
 pub type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
 
 /// Adapts the DataFusion session that all queries on a store start from.
-pub type SessionHook = Arc<dyn Fn(SessionState, &Store) -> SessionState + Send + Sync>;
+pub type SessionHook = Arc<dyn Fn(SessionState, &Store) -> Result<SessionState> + Send + Sync>;
 
 /// What a lake is opened with. The defaults suit everything but tests.
 #[derive(Clone, Default)]

@@ -45,10 +45,10 @@ fn build(lake: &Lake) -> Result<SessionState> {
         .with_physical_optimizer_rule(Arc::new(window::UseSortedWindows))
         .build();
     register_functions(&mut state)?;
-    Ok(match &lake.options().sessions {
+    match &lake.options().sessions {
         Some(adapt) => adapt(state, lake.store()),
-        None => state,
-    })
+        None => Ok(state),
+    }
 }
 
 pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {

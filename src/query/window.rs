@@ -65,7 +65,8 @@ impl Function {
         let mut evaluator = function.create_evaluator().ok()?;
         let frame = window.get_window_frame();
         let is_so_far = frame.start_bound.is_unbounded() && frame.end_bound == WindowFrameBound::CurrentRow;
-        match name {
+        // On a cluster, the name also says whether nulls are ignored.
+        match name.split(' ').next()? {
             "row_number" => Some(Self::RowNumber),
             "lag" | "lead" => {
                 let shifted = evaluator.evaluate_all(&sample, 4).ok()?;

@@ -26,11 +26,11 @@ pub fn outcomes(app: &App, outcomes: &[Outcome]) -> Result<Status> {
 /// Tells the notes and the holds, with their cure.
 pub fn warn(outcomes: &[Outcome]) -> Status {
     let mut status = Status::Done;
-    for Outcome { batch, notes, .. } in outcomes {
-        notes.iter().for_each(|note| tell!("note: {}: {note}", batch.file_name));
+    for Outcome { file_name, batch, notes, .. } in outcomes {
+        notes.iter().for_each(|note| tell!("note: {file_name}: {note}"));
         if batch.status == varve::Status::Held {
             status = Status::Held;
-            tell!("held: {} is stored, but nothing of it applies:", batch.file_name);
+            tell!("held: {file_name} is stored, but nothing of it applies:");
             batch.hold_reasons.iter().for_each(|reason| tell!("  - {reason}"));
             tell!("  After a change of settings, `varve refresh` judges it again.");
             tell!("  To apply it as it is: varve batch accept {}", short(&batch.id));
@@ -39,8 +39,8 @@ pub fn warn(outcomes: &[Outcome]) -> Status {
     status
 }
 
-pub fn print(Outcome { batch, repeated, rejected, skipped, .. }: &Outcome) {
-    let (name, id, observed) = (&batch.file_name, short(&batch.id), time(batch.observed_at));
+pub fn print(Outcome { file_name: name, batch, repeated, rejected, skipped, .. }: &Outcome) {
+    let (id, observed) = (short(&batch.id), time(batch.observed_at));
     if *repeated {
         return say!("{name}: already in the lake as batch {id}, observed {observed}; nothing changed");
     }
@@ -74,8 +74,9 @@ pub fn batch_json(batch: &Batch) -> Value {
     })
 }
 
-pub fn outcome_json(Outcome { batch, repeated, rejected, skipped, notes }: &Outcome) -> Value {
+pub fn outcome_json(Outcome { file_name, batch, repeated, rejected, skipped, notes }: &Outcome) -> Value {
     let mut json = batch_json(batch);
+    json["file_name"] = json!(file_name);
     json["rows_rejected"] = json!(rejected);
     json["rows_skipped"] = json!(skipped);
     json["repeated"] = json!(repeated);

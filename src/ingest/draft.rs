@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 
 use crate::error::{Error, Result};
 use crate::functions::content_id;
-use crate::lake::{Action, Batch, State, Status, TimeFrom, Write};
+use crate::lake::{Action, Batch, Mode, State, Status, TimeFrom, Write};
 
 /// A batch that has been read, with what the log must be told about it.
 #[derive(Clone)]
@@ -20,12 +20,14 @@ pub(super) struct Draft {
     /// The writes that its rows point into.
     pub borrows: BTreeSet<u32>,
     pub is_reread: bool,
+    /// Why it took the time of an earlier batch.
+    pub backdated: Option<String>,
 }
 
 pub(super) enum Place {
     New,
-    /// With a reason, where its time alone would make it new.
-    Repeats(Option<String>),
+    /// With its own name, and a reason where its time alone would make it new.
+    Repeats(String, Option<String>),
     /// The batch of the same id, which was retracted or had other options.
     Replaces,
     Rereads,
@@ -67,26 +69,28 @@ impl Ledger {
     /// Settles a draft's time and id, and notes it.
     pub fn place(&mut self, draft: &mut Draft, now: DateTime<Utc>) -> Place {
         let batch = &mut draft.batch;
-        let mut reason = None;
         if batch.id.is_empty() {
             if matches!(batch.time_from, TimeFrom::Modified | TimeFrom::Arrival) {
-                reason = self.settle_time(batch, now);
+                draft.backdated = self.settle_time(batch, now);
             }
             batch.id =
                 content_id(&[&batch.source, &batch.file_sha256, &batch.observed_at.timestamp_micros().to_string()]);
         }
         let options =
             |batch: &Batch| (batch.full_refresh, batch.reader.clone(), batch.url.clone(), batch.attachments.clone());
+        // In the inbox, a file that was corrected and then put back must win again, though its time is the same.
+        let last = self.by_name.get(&(batch.source.clone(), batch.file_name.clone()));
+        let is_put_back = batch.mode == Mode::File && last.is_some_and(|last| last.file_sha256 != batch.file_sha256);
         let place = match self.by_id.get(&batch.id) {
             _ if draft.is_reread => Place::Rereads,
             None => Place::New,
-            Some(known) if known.status != Status::Retracted && options(known) == options(batch) => {
-                Place::Repeats(reason)
+            Some(known) if known.status != Status::Retracted && options(known) == options(batch) && !is_put_back => {
+                Place::Repeats(batch.file_name.clone(), draft.backdated.clone())
             }
             Some(_) => Place::Replaces,
         };
         draft.write.iter_mut().for_each(|write| write.batch.clone_from(&batch.id));
-        if !matches!(place, Place::Repeats(_)) {
+        if !matches!(place, Place::Repeats(..)) {
             self.note(Arc::new(batch.clone()));
         }
         place
@@ -139,7 +143,7 @@ pub(super) fn actions(
         let again = |cause| Error::Io(format!("{}: {cause} while it was read; run the command again", batch.file_name));
         let write = match (write, &places[places.len() - 1].1) {
             (Some(write), _) => write,
-            (None, Place::Repeats(_)) => continue,
+            (None, Place::Repeats(..)) => continue,
             (None, _) => return Err(again("the batch that it repeats was changed")),
         };
         borrows.remove(&write.slot);
@@ -155,7 +159,7 @@ pub(super) fn actions(
         // Also for what another writer has made a repeat meanwhile: later drafts may point into it.
         actions.push(Action::Write { write, borrows: borrows.into_iter().filter(|&slot| lent.insert(slot)).collect() });
         match places[places.len() - 1].1 {
-            Place::Repeats(_) => {}
+            Place::Repeats(..) => {}
             Place::New => actions.push(Action::Add(batch.into())),
             Place::Replaces => actions.extend([Action::Remove { id: batch.id.clone() }, Action::Add(batch.into())]),
             Place::Rereads if state.batch(&batch.id)?.status == Status::Retracted => {

@@ -61,13 +61,14 @@ impl Verdicts {
         let none = Verdict::default();
         let verdict = self.0.get(&batch.slot).unwrap_or(&none);
         let note = match place {
-            Place::Repeats(reason) => reason.clone(),
+            Place::Repeats(_, reason) => reason.clone(),
             Place::Replaces => Some("it replaces the batch of the same content and time".into()),
             Place::New | Place::Rereads => None,
         };
         Outcome {
+            file_name: if let Place::Repeats(name, _) = place { name } else { &batch.file_name }.clone(),
             batch: Arc::clone(batch),
-            repeated: matches!(place, Place::Repeats(_)),
+            repeated: matches!(place, Place::Repeats(..)),
             rejected: batch.rows.rejected + verdict.rejected,
             skipped: batch.rows.skipped + verdict.skipped,
             notes: note.into_iter().chain(verdict.notes.iter().cloned()).collect(),

@@ -60,6 +60,8 @@ impl Progress {
 /// What became of one intake.
 #[derive(Debug, Clone, serde::Serialize)]
 pub struct Outcome {
+    /// The name that it was handed in under, which for a repeat may not be its batch's.
+    pub file_name: String,
     /// The batch as it is committed; for a repeat, the one that the lake already had.
     pub batch: Arc<Batch>,
     /// Whether the lake already had it, so that nothing changed.
@@ -103,7 +105,7 @@ impl Lake {
                 recorder::record(&lake, intake, slot, &state, &mut payloads, &progress).map(|read| (read, payloads))
             };
             let ((mut draft, files), mut payloads) = spawn_blocking(read).await??;
-            if let Place::Repeats(_) = ledger.place(&mut draft, now) {
+            if let Place::Repeats(..) = ledger.place(&mut draft, now) {
                 payloads.forget(slot);
                 draft.write = None;
             } else {

@@ -35,7 +35,17 @@ impl Snapshot {
         Ok(self.context().table(datafusion::common::TableReference::bare(name)).await?)
     }
 
-    pub(super) fn no_such_view(&self, name: &str) -> Error {
+    /// The same error, in the lake's terms where it is about a missing view.
+    pub(super) fn explained(&self, error: Error) -> Error {
+        let Error::Query(message) = &error else { return error };
+        let Some((place, rest)) = message.split_once("Error during planning: table 'datafusion.public.") else {
+            return error;
+        };
+        rest.strip_suffix("' not found")
+            .map_or(error.clone(), |name| Error::Query(format!("{place}{}", self.no_such_view(name))))
+    }
+
+    fn no_such_view(&self, name: &str) -> Error {
         let near = self.views().into_iter().map(|view| (strsim::jaro_winkler(name, &view.name), view.name));
         let nearest = near.filter(|(likeness, _)| *likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
         let guess = nearest.map(|(_, view)| format!(" (did you mean `{view}`?)")).unwrap_or_default();

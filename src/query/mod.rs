@@ -102,7 +102,7 @@ impl Snapshot {
     /// Plans a query. Statements that would write or change anything are refused.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        Ok(self.context().sql_with_options(sql, read_only).await?)
+        self.context().sql_with_options(sql, read_only).await.map_err(|error| self.explained(error.into()))
     }
 
     /// A DataFusion session of its own, whose default schema holds the views.

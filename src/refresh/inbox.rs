@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::Result;
 use crate::ingest::{is_temporary, is_unfinished};
-use crate::lake::{Batch, Lake, State, Status};
+use crate::lake::{Lake, Mode, State, Status};
 use crate::store::{Entry, Store};
 
 const FOLDER: &str = "inbox";
@@ -111,13 +111,14 @@ impl Item {
         self.files.iter().map(|file| file.modified).max().unwrap_or_default()
     }
 
-    /// Whether the last batch of this name has its content. Where the name is new, so does a retracted batch
-    /// count: a copy in the inbox must not undo a retraction. Blocks.
+    /// Whether its content is that of the last batch of this name, or of the last one that came from the inbox.
+    /// Where the name is new, a retracted batch counts too: a copy must not undo a retraction. Blocks.
     pub fn was_taken(&self, store: &Store, state: &State) -> Result<bool> {
-        let mut candidates: Vec<&Batch> = match state.batches_of(&self.source).rfind(|b| b.file_name == self.name) {
-            Some(last) => vec![last],
-            None => state.batches_of(&self.source).filter(|b| b.status == Status::Retracted).map(|b| &**b).collect(),
-        };
+        let named = || state.batches_of(&self.source).rev().filter(|batch| batch.file_name == self.name);
+        let mut candidates: Vec<_> = named().take(1).chain(named().find(|batch| batch.mode == Mode::File)).collect();
+        if candidates.is_empty() {
+            candidates.extend(state.batches_of(&self.source).filter(|batch| batch.status == Status::Retracted));
+        }
         let size: u64 = self.files.iter().map(|file| file.size).sum();
         candidates.retain(|batch| batch.originals.iter().map(|original| original.size).sum::<u64>() == size);
         if candidates.is_empty() {

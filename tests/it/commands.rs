@@ -55,7 +55,7 @@ fn show_gives_the_file_and_row_behind_each_version() {
 fn sql_reads_scripts_and_describes_views() {
     let lake = shop();
     let script = "\u{feff}select ';' as a; -- two\nselect 2 as b;\n";
-    assert_eq!(lake.pipe(script, &["sql", "--format", "csv"]).stdout, "a\n;\nb\n2\n");
+    assert_eq!(lake.pipe(script, &["sql", "--format", "csv"]).stdout, "a\n\";\"\nb\n2\n");
     lake.run(&["sql", "-f", &lake.file("q.sql", script)]).says("(1 row)");
     lake.run(&["sql", "\\d"]).says("shop_snapshots").says("Each version on a short line");
     lake.run(&["sql", "\\d entities"]).says("canonical_key").says("<source>:<external_id>");

@@ -1,8 +1,8 @@
 //! `varve ingest`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use varve::{Intake, Original, Progress, Result};
+use varve::{Error, Intake, Original, Progress, Result};
 
 use super::{App, Status, progress, report};
 
@@ -36,7 +36,10 @@ pub struct Args {
 
 pub async fn run(args: Args, app: &App) -> Result<Status> {
     let lake = app.lake().await?;
-    let source = lake.config().source(&args.source)?;
+    let source = lake.config().source(&args.source).map_err(|error| match Path::new(&args.source).is_file() {
+        true => Error::Usage(format!("name the source before the files: varve ingest SOURCE {}", args.source)),
+        false => error,
+    })?;
     let observed_at = args.observed_at.as_deref().map(|text| source.parse_time(text)).transpose()?;
     let intake = |path: &PathBuf| {
         let original = if path.as_os_str() == "-" { Original::stdin() } else { Original::path(path) };

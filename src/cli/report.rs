@@ -32,8 +32,9 @@ pub fn warn(outcomes: &[Outcome]) -> Status {
             status = Status::Held;
             tell!("held: {file_name} is stored, but nothing of it applies:");
             batch.hold_reasons.iter().for_each(|reason| tell!("  - {reason}"));
-            tell!("  After a change of settings, `varve refresh` judges it again.");
+            tell!("  To judge it again after a change of settings: varve refresh");
             tell!("  To apply it as it is: varve batch accept {}", short(&batch.id));
+            tell!("  To dismiss it: varve batch retract {}", short(&batch.id));
         }
     }
     status

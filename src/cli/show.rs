@@ -5,6 +5,7 @@ use varve::query::retrying;
 use varve::show::{self, Entity, Version};
 use varve::{AsOf, Error, QueryOptions, Result};
 
+use super::report::short;
 use super::terminal::{self, time};
 use super::{App, Status};
 
@@ -70,7 +71,7 @@ fn print_version(version: &Version) {
     say!("Version {}, from {}{until} ({})", version.version, time(version.valid_from), version.publication_state);
     if let (Some(file), Some(row), Some(batch)) = (&version.file_name, version.row_number, &version.batch_id) {
         let part = version.part.iter().filter(|part| !part.is_empty()).map(|part| format!(", {part}"));
-        say!("  from {file}{}, row {row} (batch {batch})", part.collect::<String>());
+        say!("  from {file}{}, row {row} (batch {})", part.collect::<String>(), short(batch));
     }
     for change in &version.changes {
         let [old, new] = [&change.old_value, &change.new_value].map(|value| value.as_deref().unwrap_or("(none)"));

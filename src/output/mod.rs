@@ -49,7 +49,7 @@ impl<W: Write> Printer<W> {
         Self::within(out, format, schema, None)
     }
 
-    /// The same, but a table's widest cells are cut so that its lines fit a screen of this width.
+    /// The same, but a table's widest cells are cut to fit a screen of this width, or else it is printed as lines.
     pub fn within(out: W, format: Format, schema: SchemaRef, width: Option<usize>) -> Result<Self> {
         let layout: Box<dyn Layout + Send> = match format {
             Format::Table => Box::new(table::Table::new(&schema, width)),
@@ -145,6 +145,7 @@ mod tests {
     #[test]
     fn lines_give_each_column_a_line() {
         assert_eq!(print(Format::Lines, None, sample()), "n     -12\nname  Ёж\\n\\u{1b}[2J\n\nn     3\nname\n");
+        assert_eq!(print(Format::Table, Some(10), sample()), print(Format::Lines, None, sample()) + "(2 rows)\n");
     }
 
     #[test]

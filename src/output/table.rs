@@ -34,12 +34,23 @@ pub(super) struct Table {
     waiting: Vec<Vec<String>>,
     rows: u64,
     cut: bool,
+    /// Takes over if the columns do not fit the screen even when cut.
+    lines: Lines,
 }
 
 impl Table {
     pub(super) fn new(schema: &Schema, screen: Option<usize>) -> Self {
         let numeric = schema.fields().iter().map(|field| field.data_type().is_numeric()).collect();
-        Self { names: names(schema), numeric, screen, widths: None, waiting: Vec::new(), rows: 0, cut: false }
+        Self {
+            names: names(schema),
+            numeric,
+            screen,
+            widths: None,
+            waiting: Vec::new(),
+            rows: 0,
+            cut: false,
+            lines: Lines::new(schema),
+        }
     }
 
     fn measure(&self) -> Vec<usize> {
@@ -67,17 +78,17 @@ impl Table {
     }
 
     fn flush(&mut self, out: &mut dyn Write) -> Result<()> {
-        let widths = match self.widths.take() {
-            Some(widths) => widths,
-            None => {
-                let widths = self.measure();
-                let rule: Vec<_> = widths.iter().map(|&width| "─".repeat(width)).collect();
-                writeln!(out, "{}\n{}", self.line(&widths, &self.names.clone()), rule.join(GAP))?;
-                widths
+        let is_first = self.widths.is_none();
+        let widths = self.widths.take().unwrap_or_else(|| self.measure());
+        let rule = widths.iter().map(|&width| "─".repeat(width)).collect::<Vec<_>>().join(GAP);
+        let mut rows = std::mem::take(&mut self.waiting).into_iter();
+        if self.screen.is_some_and(|screen| rule.chars().count() > screen) {
+            rows.try_for_each(|row| self.lines.row(out, &row))?;
+        } else {
+            if is_first {
+                writeln!(out, "{}\n{rule}", self.line(&widths, &self.names.clone()))?;
             }
-        };
-        for row in std::mem::take(&mut self.waiting) {
-            writeln!(out, "{}", self.line(&widths, &row))?;
+            rows.try_for_each(|row| writeln!(out, "{}", self.line(&widths, &row)))?;
         }
         self.widths = Some(widths);
         Ok(())
@@ -116,20 +127,22 @@ impl Lines {
     pub(super) fn new(schema: &Schema) -> Self {
         Self { names: names(schema), started: false }
     }
+
+    fn row(&mut self, out: &mut dyn Write, row: &[String]) -> Result<()> {
+        if std::mem::replace(&mut self.started, true) {
+            writeln!(out)?;
+        }
+        let width = self.names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+        for (name, cell) in self.names.iter().zip(row) {
+            writeln!(out, "{}", format!("{name:width$}{GAP}{cell}").trim_end())?;
+        }
+        Ok(())
+    }
 }
 
 impl Layout for Lines {
     fn write(&mut self, out: &mut dyn Write, batch: &RecordBatch) -> Result<()> {
-        let width = self.names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        for row in cells(batch)? {
-            if std::mem::replace(&mut self.started, true) {
-                writeln!(out)?;
-            }
-            for (name, cell) in self.names.iter().zip(row) {
-                writeln!(out, "{}", format!("{name:width$}{GAP}{cell}").trim_end())?;
-            }
-        }
-        Ok(())
+        cells(batch)?.iter().try_for_each(|row| self.row(out, row))
     }
 
     fn finish(&mut self, _: &mut dyn Write) -> Result<()> {

@@ -35,18 +35,28 @@ impl Snapshot {
         Ok(self.context().table(datafusion::common::TableReference::bare(name)).await?)
     }
 
-    /// The same error, in the lake's terms where it is about a missing view.
+    /// The same error in the lake's terms, where DataFusion's would mislead.
     pub(super) fn explained(&self, error: Error) -> Error {
         let Error::Query(message) = &error else { return error };
-        let Some((place, rest)) = message.split_once("Error during planning: table 'datafusion.public.") else {
-            return error;
+        let between = |start: &str, end: &str| {
+            message.split_once(start).and_then(|(place, rest)| Some((place, rest.strip_suffix(end)?)))
         };
-        rest.strip_suffix("' not found")
-            .map_or(error.clone(), |name| Error::Query(format!("{place}{}", self.no_such_view(name))))
+        if let Some((place, name)) = between("Error during planning: table 'datafusion.public.", "' not found") {
+            return Error::Query(format!("{place}{}", self.no_such_view(name)));
+        }
+        if let Some((place, cause)) = between("SQL error: ParserError(\"", "\")") {
+            return Error::Query(format!("{place}the SQL does not parse. {}", cause.replace("\\\"", "\"")));
+        }
+        if ["DML", "DDL", "Statement"].iter().any(|kind| message.contains(&format!("{kind} not supported"))) {
+            return Error::Query(format!("queries only read, and a view is a file in the lake's sql/ ({message})"));
+        }
+        error
     }
 
     fn no_such_view(&self, name: &str) -> Error {
-        let near = self.views().into_iter().map(|view| (strsim::jaro_winkler(name, &view.name), view.name));
+        let is_source = self.0.lake.config().sources.contains_key(name);
+        let meant = if is_source { format!("{name}_current") } else { name.to_owned() };
+        let near = self.views().into_iter().map(|view| (strsim::jaro_winkler(&meant, &view.name), view.name));
         let nearest = near.filter(|(likeness, _)| *likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
         let guess = nearest.map(|(_, view)| format!(" (did you mean `{view}`?)")).unwrap_or_default();
         Error::Query(format!("there is no view `{name}`{guess}; `varve sql '\\d'` lists them"))

@@ -27,7 +27,10 @@ fn mistakes_say_what_to_do_next() {
     lake.exits(2, &["ingest", "shop", "a.csv", "--observed-at", "soon"]).says("2026-03-01");
     lake.exits(1, &["ingest", "shop", "a.csv"]).says("a.csv");
     lake.exits(1, &["sql", "select * from entitys"]).says("did you mean `entities`");
-    lake.exits(1, &["sql", "copy (select 1) to 'out.csv'"]);
+    lake.exits(1, &["sql", "select * from shop"]).says("did you mean `shop_current`");
+    lake.exits(1, &["sql", "selec 1"]).says("does not parse. Expected");
+    lake.exits(1, &["sql", "copy (select 1) to 'out.csv'"]).says("queries only read");
+    lake.exits(2, &["ingest", "lake/varve.toml", "shop"]).says("name the source before");
     assert!(!lake.folder().join("out.csv").exists());
     lake.exits(1, &["show", "shop:1'"]).says("there is no entity");
     lake.exits(1, &["batch", "accept", "abc"]).says("varve batch list");

@@ -10,6 +10,7 @@ mod kills;
 mod links;
 mod pdf;
 mod commands;
+mod docs;
 mod export;
 mod model;
 mod printer;

@@ -57,9 +57,11 @@ fn check(source: &Source, plan: &LogicalPlan, is_last: bool) -> Result<()> {
     }
     let named = source.scope.iter().chain(&source.not_material).chain(source.fields.values()).filter(|_| is_last);
     match named.into_iter().find(|name| !has(plan, name)) {
-        Some(name) => {
-            wrong(format!("varve.toml names the column {name} under [sources.{}], and it is not here", source.name))
-        }
+        Some(name) => wrong(format!(
+            "it selects no column {name}, which `fields`, `scope` or `not_material` under [sources.{}] in varve.toml \
+             names; change one or the other",
+            source.name
+        )),
         None => Ok(()),
     }
 }

@@ -37,7 +37,7 @@ use varve::{Error, Lake, LakeOptions, Result};
 
 /// Raw records in, versioned entities out: an append-only Parquet lake with SQL views
 #[derive(Parser)]
-#[command(version, after_help = include_str!("help.txt"))]
+#[command(name = "varve", version, after_help = include_str!("help.txt"))]
 struct Cli {
     #[command(flatten)]
     app: App,

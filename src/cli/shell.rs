@@ -12,7 +12,7 @@ use rustyline::{CompletionType, Config, Context, Editor};
 use varve::{Error, Lake, Result, Snapshot};
 
 use super::sql::{Format, Runner};
-use super::{App, Status, terminal};
+use super::{Status, terminal};
 
 const HELP: &str = r"End a query with ;. Tab completes, and Ctrl-C stops a query.
   \d             list the views
@@ -23,7 +23,7 @@ const HELP: &str = r"End a query with ;. Tab completes, and Ctrl-C stops a query
 const KEYWORDS: &str = "between case describe distinct explain filter from group having ilike interval join left \
     limit order over partition select timestamp union using where with";
 
-pub async fn run(mut runner: Runner, app: &App) -> Result<Status> {
+pub async fn run(mut runner: Runner) -> Result<Status> {
     let failed = |error: ReadlineError| Error::Io(format!("cannot use the terminal: {error}"));
     let config = Config::builder().auto_add_history(true).completion_type(CompletionType::List).build();
     let mut editor = Editor::<Words, FileHistory>::with_config(config).map_err(failed)?;
@@ -50,7 +50,7 @@ pub async fn run(mut runner: Runner, app: &App) -> Result<Status> {
                 continue;
             }
             _ => tokio::select! {
-                outcome = answer(&mut runner, app, &input) => outcome,
+                outcome = answer(&mut runner, &input) => outcome,
                 _ = tokio::signal::ctrl_c() => Err(Error::Query("stopped".into())),
             },
         };
@@ -59,8 +59,8 @@ pub async fn run(mut runner: Runner, app: &App) -> Result<Status> {
 }
 
 /// Opens the lake again, so that an edit of its settings counts at once, as one of its SQL does.
-async fn answer(runner: &mut Runner, app: &App, script: &str) -> Result<()> {
-    runner.lake = Lake::open(&app.location).await?;
+async fn answer(runner: &mut Runner, script: &str) -> Result<()> {
+    runner.lake = runner.lake.reopen().await?;
     runner.script(script).await
 }
 

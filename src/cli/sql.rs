@@ -66,7 +66,7 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
     let script = match (args.query, args.file) {
         (Some(query), _) => query,
         (_, Some(path)) => std::fs::File::open(&path).and_then(text).map_err(|e| Error::from(e).at(path.display()))?,
-        _ if std::io::stdin().is_terminal() => return shell::run(runner, app).await,
+        _ if std::io::stdin().is_terminal() => return shell::run(runner).await,
         _ => text(std::io::stdin())?,
     };
     runner.script(&script).await.map(|()| Status::Done)

@@ -232,7 +232,9 @@ impl Court<'_> {
         let listed = new.iter().take(shown).map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
         let note =
             format!("new columns, kept in raw and not mapped: {listed}{}", if new.len() > shown { ", …" } else { "" });
-        let is_news = !had.is_empty() && !new.is_empty() && self.source.entities && !self.source.per_batch;
+        // Where a source sends several kinds of JSON, each has paths that the one before lacks.
+        let is_varied = self.source.per_batch || (batch.json_paths.is_some() && !self.source.layouts.is_empty());
+        let is_news = !had.is_empty() && !new.is_empty() && self.source.entities && !is_varied;
         (reasons, is_news.then_some(note).into_iter().collect())
     }
 

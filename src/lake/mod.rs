@@ -86,6 +86,11 @@ impl Lake {
         Ok(Self(Arc::new(Shared { store, config, options, state: Mutex::default(), kept: Default::default() })))
     }
 
+    /// The same lake with the same options, and the settings that it has now.
+    pub async fn reopen(&self) -> Result<Self> {
+        Self::open_with(&self.store().to_string(), self.options().clone()).await
+    }
+
     /// The settings, as they were when the lake was opened.
     pub fn config(&self) -> &Config {
         &self.0.config

@@ -3,21 +3,21 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod ceasa;
+mod commands;
+mod docs;
 mod documents;
+mod export;
 mod faults;
 pub mod harness;
 mod kills;
 mod links;
-mod pdf;
-mod commands;
-mod docs;
-mod export;
 mod model;
+mod pdf;
 mod printer;
 mod procurement;
 mod procurement_links;
 mod pull;
+mod scenarios;
 mod sources;
 pub mod stock;
 mod upkeep;
-mod scenarios;

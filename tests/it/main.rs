@@ -4,7 +4,6 @@
 
 mod ceasa;
 mod commands;
-mod docs;
 mod documents;
 mod export;
 mod faults;

@@ -20,6 +20,7 @@ pub mod query;
 pub mod read;
 pub mod refresh;
 pub mod review;
+pub mod serve;
 pub mod show;
 pub mod store;
 pub mod upkeep;

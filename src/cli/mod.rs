@@ -24,6 +24,7 @@ mod pull;
 mod rebuild;
 mod refresh;
 mod report;
+mod serve;
 mod shell;
 mod show;
 mod source;
@@ -105,6 +106,7 @@ enum Command {
     Cluster(cluster::Args),
     Verify(verify::Args),
     Gc(gc::Args),
+    Serve(serve::Args),
     Completions(completions::Args),
 }
 
@@ -125,6 +127,7 @@ async fn run(command: Command, app: &App) -> Result<Status> {
         Command::Cluster(args) => cluster::run(args, app).await,
         Command::Verify(args) => verify::run(args, app).await,
         Command::Gc(args) => gc::run(args, app).await,
+        Command::Serve(args) => serve::run(args, app).await,
         Command::Completions(args) => completions::run(args),
     }
 }

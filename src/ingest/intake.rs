@@ -199,8 +199,12 @@ impl Intake {
             cut_short: None,
             slot: 0,
         });
-        let settings =
-            batch.encoding.as_ref().map_or(Ok(source.read.clone()), |label| source.read.with_encoding(label))?;
+        let settings = match &batch.encoding {
+            // Webhooks are stored as JSON Lines, whatever the shape of the source's files.
+            _ if batch.mode == Mode::Webhook => Default::default(),
+            Some(label) => source.read.with_encoding(label)?,
+            None => source.read.clone(),
+        };
         let size = files.iter().chain(&attachments).map(|(_, size, _)| size).sum();
         let [originals, attachments] = [files, attachments].map(|all| all.into_iter().map(|(file, ..)| file).collect());
         Ok(Prepared { batch, originals, attachments, settings, size, is_reread: self.rereads.is_some() })

@@ -17,6 +17,7 @@ mod procurement;
 mod procurement_links;
 mod pull;
 mod scenarios;
+mod serve;
 mod sources;
 pub mod stock;
 mod upkeep;

@@ -1,0 +1,130 @@
+//! Web pages, rendered on the server. maud escapes every value, and the content policy lets a page run and load
+//! nothing but the embedded assets.
+
+mod access;
+mod chart;
+mod console;
+mod download;
+mod edition;
+mod entity;
+mod layout;
+mod registry;
+mod review;
+mod sources;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use maud::{Markup, html};
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::{Secret, Settings, timed_out};
+use crate::{Error, Lake};
+use access::Access;
+use edition::Editions;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// What every page's handler can reach.
+struct Site {
+    lake: Lake,
+    access: Access,
+    editions: Arc<Editions>,
+    time_limit: Duration,
+    queries: Handle,
+}
+
+type Shared = State<Arc<Site>>;
+type Page<T = Markup> = Result<T, Failure>;
+
+pub fn router(lake: Lake, settings: &Settings, token: Secret, is_tls: bool, queries: Handle) -> Router {
+    let editions = Arc::new(Editions::new(lake.clone()));
+    let access = Access::new(token, is_tls);
+    let site = Arc::new(Site { lake, access, editions, time_limit: settings.query_timeout(), queries });
+    let asset = |kind, text: &'static str| get(move || async move { ([(header::CONTENT_TYPE, kind)], text) });
+    Router::new()
+        .route("/", get(registry::page))
+        .route("/registry.csv", get(registry::csv))
+        .route("/entities/{id}", get(entity::page))
+        .route("/entities/{id}/timeline", get(entity::timeline))
+        .route("/entities/{id}/documents", get(entity::documents))
+        .route("/entities/{id}/score", get(entity::score))
+        .route("/entities/{id}/links", get(entity::links))
+        .route("/records/{id}", get(entity::record))
+        .route("/review", get(review::page).post(review::verdict))
+        .route("/sources", get(sources::page))
+        .route("/sources/{source}/problems", get(sources::problems))
+        .route("/batches/{id}/accept", post(sources::accept))
+        .route("/sql", get(console::page))
+        .route("/sql.csv", get(console::csv))
+        .route("/logout", post(access::logout))
+        .fallback(async || Failure::missing("There is no such page."))
+        .layer(middleware::from_fn_with_state(site.clone(), among_queries))
+        .layer(middleware::from_fn_with_state(site.clone(), access::guard))
+        .route("/login", get(access::form).post(access::login))
+        .route("/assets/site.css", asset("text/css; charset=utf-8", include_str!("assets/site.css")))
+        .route("/assets/site.js", asset("text/javascript; charset=utf-8", include_str!("assets/site.js")))
+        .route("/assets/logo.svg", asset("image/svg+xml", include_str!("assets/logo.svg")))
+        .layer(middleware::map_response(harden))
+        .with_state(site)
+}
+
+/// Runs a handler on the queries' runtime, until its time is up or its visitor leaves.
+async fn among_queries(State(site): Shared, request: Request, next: Next) -> Page<Response> {
+    let mut task = JoinSet::new();
+    task.spawn_on(next.run(request), &site.queries);
+    match timeout(site.time_limit, task.join_next()).await {
+        Ok(Some(response)) => Ok(response.map_err(Error::from)?),
+        _ => Err(Failure(StatusCode::GATEWAY_TIMEOUT, timed_out(site.time_limit).to_string())),
+    }
+}
+
+async fn harden(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// A page that could not be made.
+struct Failure(StatusCode, String);
+
+impl Failure {
+    fn missing(message: &str) -> Self {
+        Self(StatusCode::NOT_FOUND, message.into())
+    }
+}
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let status = match error {
+            Error::Usage(_) | Error::Input(_) | Error::Query(_) => StatusCode::BAD_REQUEST,
+            Error::Io(_) | Error::StaleCache(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Damaged(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let title = self.0.canonical_reason().unwrap_or("Error");
+        let body = html! { h1 { (title) } div.part { p.error role="alert" { (self.1) } } };
+        (self.0, layout::page(title, "", None, &body)).into_response()
+    }
+}

@@ -1,0 +1,91 @@
+//! One certificate for both ports.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::Listener;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, crypto};
+use tokio_rustls::server::TlsStream;
+
+use crate::{Error, Result};
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+
+/// A certificate chain with its key.
+pub struct Tls(ServerConfig);
+
+impl Tls {
+    /// Reads both from PEM files, and checks that they belong together.
+    pub fn load(certificate: &Path, key: &Path) -> Result<Self> {
+        let unusable = |path: &Path, what: &str, why: &dyn std::fmt::Display| {
+            Error::Input(format!("{}: cannot be used as the TLS {what}: {why}; give a PEM file", path.display()))
+        };
+        let chain = CertificateDer::pem_file_iter(certificate)
+            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+            .map_err(|error| unusable(certificate, "certificate", &error))?;
+        if chain.is_empty() {
+            return Err(unusable(certificate, "certificate", &"it holds none"));
+        }
+        // The parser's own message may quote a line of the key.
+        let private = PrivateKeyDer::from_pem_slice(&std::fs::read(key).map_err(|error| unusable(key, "key", &error))?)
+            .map_err(|_| unusable(key, "key", &"it holds no unencrypted private key"))?;
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that pgwire uses")]
+        let provider = Arc::new(crypto::ring::default_provider());
+        ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
+            .map(Self)
+            .map_err(|error| unusable(certificate, &format!("certificate of the key {}", key.display()), &error))
+    }
+
+    pub(super) fn acceptor(&self, protocol: &str) -> TlsAcceptor {
+        let mut config = self.0.clone();
+        config.alpn_protocols = vec![protocol.into()];
+        Arc::new(config).into()
+    }
+
+    pub(super) fn over<L: Listener>(&self, plain: L) -> Https<L> {
+        Https { plain, acceptor: self.acceptor("http/1.1"), handshakes: JoinSet::new() }
+    }
+}
+
+/// Shakes hands with many clients at once, so that a silent one holds up nobody.
+pub struct Https<L: Listener> {
+    plain: L,
+    acceptor: TlsAcceptor,
+    handshakes: JoinSet<io::Result<Accepted<L>>>,
+}
+
+type Accepted<L> = (TlsStream<<L as Listener>::Io>, <L as Listener>::Addr);
+
+impl<L: Listener> Listener for Https<L> {
+    type Io = TlsStream<L::Io>;
+    type Addr = L::Addr;
+
+    async fn accept(&mut self) -> Accepted<L> {
+        loop {
+            tokio::select! {
+                (stream, peer) = self.plain.accept() => {
+                    let handshake = timeout(HANDSHAKE, self.acceptor.accept(stream));
+                    self.handshakes.spawn(async move { Ok((handshake.await??, peer)) });
+                }
+                Some(finished) = self.handshakes.join_next() => {
+                    if let Ok(Ok(accepted)) = finished {
+                        return accepted;
+                    }
+                }
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<Self::Addr> {
+        self.plain.local_addr()
+    }
+}

@@ -1,0 +1,177 @@
+"""The Postgres wire, through psql, psycopg and the JDBC driver."""
+
+import datetime
+import os
+import re
+import ssl
+import subprocess
+import threading
+import urllib.request
+from decimal import Decimal
+from pathlib import Path
+
+import psycopg
+import pytest
+
+ENDLESS = "select sum(value % 7) from generate_series(1, 1000000000000)"
+
+
+def psql(dsn, command):
+    return subprocess.run(["psql", "-XAtw", dsn, "-c", command], capture_output=True, text=True, check=False)
+
+
+@pytest.fixture
+def db(server):
+    with psycopg.connect(server.dsn, autocommit=True) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("select current_title, current_amount_rub from entities where canonical_key = 'leads:1'", "»|1750000.50"),
+        (r"\dv", "public|entity_snapshots|view"),
+        (r"\d entities", "current_amount_rub|numeric"),
+        ("select pg_catalog.version()", "PostgreSQL 16"),
+        (r"\dn", "public"),
+        (r"\l", "varve"),
+        ("select table_name from information_schema.tables where table_schema = 'public'", "leads_snapshots"),
+        ("select column_name from information_schema.columns where table_name = 'entities'", "canonical_key"),
+    ],
+)
+def test_psql(server, command, expected):
+    done = psql(server.dsn, command)
+    assert expected in done.stdout, done.stderr
+
+
+def test_a_wrong_password_is_refused(server):
+    sender = re.search(r"VARVE_WEBHOOK_TOKEN=(\w{32})", server.banner)[1]
+    assert server.lake.token not in server.banner
+    for password in ["wrong", sender]:
+        assert "password authentication failed" in psql(f"{server.dsn} password={password}", "select 1").stderr
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_parameters_and_types(db, binary):
+    query = """select current_title, current_amount_rub, current_event_date, first_discovered_at, is_active
+        from public.entities
+        where source_system = %s and current_amount_rub > %s and current_event_date = %s and first_discovered_at < %s
+            and is_active = %s and external_id = any(%s) limit %s"""
+    day, first = datetime.date(2025, 2, 3), datetime.datetime(2025, 3, 1, tzinfo=datetime.UTC)
+    values = ["leads", Decimal("1750000.49"), day, first + datetime.timedelta(hours=1), True, ["1", "2"], 5]
+    rows = db.execute(query, values, binary=binary).fetchall()
+    assert rows == [("Тепличный комплекс «Заречье»", Decimal("1750000.50"), day, first, True)]
+    text = "'; drop view entities; -- \\ '' ё"
+    assert db.execute("select %s, %s", [text, 7], binary=binary).fetchall() == [(text, 7)]
+
+
+def test_every_view_can_be_read(db):
+    views = [name for (name,) in db.execute("select relname from pg_class where relkind = 'v'")]
+    assert {"entities", "source_records", "problems", "leads_snapshots"} <= set(views)
+    for view in views:
+        db.execute(f'select * from "{view}" limit 1').fetchall()
+
+
+def test_a_correlated_subquery_keeps_its_value(db):
+    versions = "select (select count(*) from entity_snapshots s where s.entity_id = e.id) from entities e"
+    assert db.execute(f"{versions} where canonical_key = 'leads:1'").fetchall() == [(2,)]
+
+
+def test_a_prepared_statement_sees_another_process_commit(server, db):
+    query = "select count(*) from entities where external_id = %s"
+    assert db.execute(query, ["late"], prepare=True).fetchone() == (0,)
+    server.lake.ingest("permits", "2025-04-01", [{"id": "late", "title": "Цех"}])
+    assert db.execute(query, ["late"], prepare=True).fetchone() == (1,)
+
+
+def test_cursors_and_transactions(server):
+    with psycopg.connect(server.dsn) as db:
+        with db.cursor("pages") as cursor:
+            cursor.execute("select external_id from entities where source_system = %s order by 1", ["leads"])
+            assert cursor.fetchmany(2) == [("1",), ("2",)]
+            assert len(cursor.fetchall()) == 61
+        with pytest.raises(psycopg.Error, match="absent"):
+            db.execute("select * from absent")
+        db.rollback()
+        assert db.execute("select 1").fetchone() == (1,)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "copy (select 1) to '{out}'",
+        "copy entities from '{known}'",
+        "explain analyze copy (select 1) to '{out}'",
+        "create external table t stored as csv location '{known}'",
+        "select * from '{known}'",
+        "select 1 as a into t",
+        "declare c cursor for select 1 as a into t",
+        "create view v as select 1",
+        "drop view entities",
+        "insert into entities (id) values ('x')",
+        "delete from entities",
+        "prepare p as copy (select 1) to '{out}'",
+    ],
+)
+def test_nothing_writes_or_reads_files(server, db, tmp_path, statement):
+    known = tmp_path / "known.csv"
+    known.write_text("a\n1\n")
+    statement = statement.format(known=known, out=tmp_path / "out.csv")
+    assert "ERROR" in psql(server.dsn, statement).stderr
+    with pytest.raises(psycopg.Error):
+        db.execute(statement, prepare=True)
+    assert list(tmp_path.iterdir()) == [known]
+
+
+def test_sessions_are_apart_and_a_query_can_be_stopped(server, db):
+    with psycopg.connect(server.dsn, autocommit=True) as other:
+        other.execute("set statement_timeout = '200ms'")
+        other.execute("set datafusion.catalog.default_schema = 'elsewhere'")
+        with pytest.raises(psycopg.errors.QueryCanceled, match="time limit"):
+            other.execute(ENDLESS)
+        assert db.execute("show statement_timeout").fetchone() == ("0",)
+    assert db.execute("select count(*) > 0 from entities").fetchone() == (True,)
+    threading.Timer(1, db.cancel_safe).start()
+    with pytest.raises(psycopg.errors.QueryCanceled, match="user request"):
+        db.execute(ENDLESS)
+
+
+def test_jdbc(server):
+    jar = os.environ.get("POSTGRES_JDBC", "/usr/share/java/postgresql.jar")
+    url = f"jdbc:postgresql://127.0.0.1:{server.port}/varve"
+    command = ["java", "-cp", jar, Path(__file__).with_name("Metadata.java"), url]
+    env = os.environ | {"PGPASSWORD": server.lake.token}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    lines = done.stdout.splitlines()
+    expected = {"product PostgreSQL", "catalog varve", "schema public", "table entities|VIEW", "type numeric"}
+    expected |= {"column canonical_key|text", "column current_amount_rub|numeric", "column is_active|bool"}
+    expected |= {"column current_event_date|date", "column first_discovered_at|timestamptz", "keywords true"}
+    assert expected - set(lines) == set()
+    rows = ["row leads:1|1750000.50|2025-02-03", "row leads:2|98000000.00|null"]
+    assert [line for line in lines if line.startswith("row ")] == rows * 7
+
+
+def test_tls(lake, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=varve -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    with lake.serve("--tls-cert", certificate, "--tls-key", key) as server:
+        assert psql(f"{server.dsn} sslmode=verify-full sslrootcert={certificate}", "select 1").stdout == "1\n"
+        assert "only TLS" in psql(f"{server.dsn} sslmode=disable", "select 1").stderr
+        https = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=certificate))
+        with urllib.request.build_opener(urllib.request.ProxyHandler({}), https).open(f"{server.url}/health") as reply:
+            assert reply.status == 200
+
+
+def test_limits(lake):
+    with (lake.folder / "lake/varve.toml").open("a") as settings:
+        settings.write("\n[serve]\nquery_timeout_seconds = 3\nmax_connections = 1\n")
+    with lake.serve("--memory-limit", "16MB") as server, psycopg.connect(server.dsn, autocommit=True) as db:
+        assert "too many connections" in psql(server.dsn, "select 1").stderr
+        db.execute("set statement_timeout = 0")
+        with pytest.raises(psycopg.errors.QueryCanceled, match="time limit"):
+            db.execute(ENDLESS)
+        with pytest.raises(psycopg.Error, match="(?i)memory"):
+            db.execute("select array_agg(value) from generate_series(1, 50000000)")
+        assert db.execute("select 1").fetchone() == (1,)

@@ -68,6 +68,10 @@ impl File {
         let sums = self.sums.iter().skip((start / BLOCK) as usize);
         let is_whole = start + bytes.len() as u64 >= range.end;
         if !is_whole || bytes.chunks(BLOCK as usize).zip(sums).any(|(block, sum)| xxh3_64(block) != *sum) {
+            if self.cache.is_some() {
+                // So that other processes pass over it too.
+                self.store.delete(&self.path).await.ok();
+            }
             return Err(self.damaged());
         }
         Ok(bytes.slice((range.start - start) as usize..(range.end - start) as usize))

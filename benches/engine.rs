@@ -15,7 +15,8 @@ fn dump(day: u64) -> Original {
     let mut text = String::from("id;title;amount;day;party\n");
     for row in 0..ROWS {
         let amount = row * 37 + if row % 50 == day { day } else { 0 };
-        let party = format!("ООО \"\"Стройка {}\"\" (ИНН: {:010}), г. Примерск, ул. Новая, д. {row}", row % 9973, row % 9973);
+        let party =
+            format!("ООО \"\"Стройка {}\"\" (ИНН: {:010}), г. Примерск, ул. Новая, д. {row}", row % 9973, row % 9973);
         writeln!(text, "K{row};Строительство здания школы на {row} мест;{amount},50;17.03.2026;\"{party}\"").ok();
     }
     Original::bytes(format!("feed_2026-01-{:02}.csv", day + 1), text)
@@ -26,7 +27,8 @@ async fn lake_of(folder: &tempfile::TempDir, dumps: &[Original]) -> Result<Lake>
     std::fs::write(folder.path().join("sql/feed_mapping.sql"), MAPPING)?;
     std::fs::write(folder.path().join("varve.toml"), SETTINGS)?;
     let lake = Lake::open(&folder.path().to_string_lossy()).await?;
-    lake.ingest(dumps.iter().map(|dump| Intake::new("feed", vec![dump.clone()])).collect(), &Progress::default()).await?;
+    lake.ingest(dumps.iter().map(|dump| Intake::new("feed", vec![dump.clone()])).collect(), &Progress::default())
+        .await?;
     Ok(lake)
 }
 

@@ -24,5 +24,5 @@ select
     v.is_active
 from _publication v
 left join entity_statuses t on t.entity_id = v.entity_id
-left join _states s on s.state = v.last_state and s.content = v.last_content
+left join _states s on s.state = v.last_state
 where v.is_shown

@@ -23,4 +23,4 @@ select
     v.source_system
 from _publication v
 left join _batches b on b.slot = _slot(v.first_record)
-left join _states s on s.state = v.first_state and s.content = v.first_content
+left join _states s on s.state = v.first_state

@@ -202,8 +202,8 @@ pub struct RawFile {
     pub layout: Option<String>,
     pub rows: u64,
     pub size: u64,
-    /// XXH3-64 of the file.
-    pub sum: u64,
+    /// XXH3-64 of each 64 KiB of the file.
+    pub sums: Vec<u64>,
 }
 
 impl RawFile {

@@ -6,6 +6,7 @@ mod lock;
 pub mod log;
 pub mod raw;
 mod state;
+pub mod sums;
 
 use std::io::Read;
 use std::sync::Arc;

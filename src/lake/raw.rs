@@ -4,7 +4,6 @@
 //! header, with only the payloads that were new. Both number their rows with pointers: the write's slot in the upper
 //! half and an ordinal in the lower. Consecutive pointers compress to almost nothing, and stay valid in a bundle.
 
-use std::io;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -13,9 +12,9 @@ use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::RawFile;
+use super::sums::{self, Summed};
 use crate::error::{Error, Result};
 use crate::parquet::{Purpose, Writer};
 use crate::store::{Durability, Staged, Store};
@@ -64,7 +63,11 @@ pub async fn open(
     file: &RawFile,
     columns: Option<&[usize]>,
 ) -> Result<ParquetRecordBatchReader> {
-    let bytes = store.get(path).await?.filter(|bytes| xxh3_64(bytes) == file.sum).ok_or_else(|| damaged(path))?;
+    let bytes = store
+        .get(path)
+        .await?
+        .filter(|bytes| bytes.len() as u64 == file.size && sums::agree(bytes, &file.sums))
+        .ok_or_else(|| damaged(path))?;
     let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, ArrowReaderOptions::new())?;
     let mask = columns.map_or(ProjectionMask::all(), |at| ProjectionMask::roots(reader.parquet_schema(), at.to_vec()));
     Ok(reader.with_projection(mask).with_batch_size(8192).build()?)
@@ -77,7 +80,7 @@ pub fn damaged(path: &str) -> Error {
 
 /// Writes one raw file.
 pub struct RawWriter {
-    writer: Writer<Summed>,
+    writer: Writer<Summed<Staged>>,
     layout: Option<String>,
     rows: u64,
 }
@@ -90,7 +93,7 @@ pub struct StagedFile {
 
 impl RawWriter {
     pub fn new(store: &Store, schema: SchemaRef, layout: Option<String>) -> Result<Self> {
-        let out = Summed { staged: store.stage(Durability::Synced)?, sum: Box::default(), size: 0 };
+        let out = Summed::new(store.stage(Durability::Synced)?);
         Ok(Self { writer: Writer::new(out, schema, Purpose::Raw)?, layout, rows: 0 })
     }
 
@@ -100,26 +103,7 @@ impl RawWriter {
     }
 
     pub fn finish(self) -> Result<StagedFile> {
-        let Summed { staged, sum, size } = self.writer.finish()?;
-        Ok(StagedFile { file: RawFile { layout: self.layout, rows: self.rows, size, sum: sum.digest() }, staged })
-    }
-}
-
-struct Summed {
-    staged: Staged,
-    sum: Box<Xxh3Default>,
-    size: u64,
-}
-
-impl io::Write for Summed {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.staged.write(bytes)?;
-        self.sum.update(&bytes[..written]);
-        self.size += written as u64;
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.staged.flush()
+        let (staged, size, sums) = self.writer.finish()?.finish();
+        Ok(StagedFile { file: RawFile { layout: self.layout, rows: self.rows, size, sums }, staged })
     }
 }

@@ -18,7 +18,7 @@ type Columns = Vec<(&'static str, ArrayRef)>;
 
 /// `_batches`: every batch, with all that `source_batches` shows.
 pub(super) fn table(planner: &Arc<Planner>) -> Table {
-    Lazy::view(planner, Arc::new(schema(&described(&[]))), vec![0], |planner| {
+    Lazy::view(planner, Arc::new(schema(&described(&[]))), |planner| {
         let batches: Vec<_> = planner.state.batches().filter(|batch| planner.is_in_time(batch)).cloned().collect();
         std::future::ready(in_memory(described(&batches))).boxed()
     })

@@ -12,7 +12,6 @@
 //! with [`Error::StaleCache`], and the next attempt passes over every entry that lists it.
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -26,16 +25,17 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::planner::{Table, scan};
-use super::scan::{BLOCK, File, Files};
+use super::scan::{File, Files};
 use super::sweep;
 use crate::error::{Error, Result};
+use crate::lake::sums::Summed;
 use crate::lake::{Lake, log};
 use crate::locked;
 use crate::parquet::{Purpose, Writer};
-use crate::store::{Durability, Staged, Store};
+use crate::store::{Durability, Store};
 
 /// An entry with this many files has its smallest ones merged into the next.
 const MAX_FILES: usize = 12;
@@ -230,7 +230,7 @@ async fn write(store: &Store, path: &str, schema: &SchemaRef, rows: DataFrame) -
     // Planning may bring other cached results up to date, so it comes before a thread is taken.
     let mut stream = rows.execute_stream().await?;
     let writing = tokio::task::spawn_blocking(move || {
-        let out = Summed { staged: store.stage(Durability::Lazy)?, block: Box::default(), size: 0, sums: Vec::new() };
+        let out = Summed::new(store.stage(Durability::Lazy)?);
         let purpose = Purpose::Cache { compressed: store.local_root().is_none() };
         let mut writer = Writer::new(out, Arc::clone(&schema), purpose)?;
         let (mut weights, mut is_empty) = (vec![0; schema.fields().len()], true);
@@ -245,11 +245,10 @@ async fn write(store: &Store, path: &str, schema: &SchemaRef, rows: DataFrame) -
                 &options,
             )?)?;
         }
-        let Summed { staged, block, size, mut sums } = writer.finish()?;
+        let (staged, size, sums) = writer.finish()?.finish();
         if is_empty {
             return Ok(None);
         }
-        sums.push(block.digest());
         staged.finish(&path)?;
         Ok(Some(CachedFile { path, size, sums, weights, is_scratch: false }))
     });
@@ -265,34 +264,4 @@ async fn write(store: &Store, path: &str, schema: &SchemaRef, rows: DataFrame) -
 fn weight(column: &dyn Array) -> u64 {
     let text = column.as_string_view_opt().map_or(0, |texts| texts.total_buffer_bytes_used());
     (column.len() * column.data_type().primitive_width().unwrap_or(16) + text) as u64
-}
-
-/// Sums each block of what is written.
-struct Summed {
-    staged: Staged,
-    block: Box<Xxh3Default>,
-    size: u64,
-    sums: Vec<u64>,
-}
-
-impl Write for Summed {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.staged.write_all(bytes)?;
-        let mut rest = bytes;
-        while !rest.is_empty() {
-            let (head, tail) = rest.split_at(rest.len().min((BLOCK - self.size % BLOCK) as usize));
-            self.block.update(head);
-            self.size += head.len() as u64;
-            if self.size.is_multiple_of(BLOCK) {
-                self.sums.push(self.block.digest());
-                self.block.reset();
-            }
-            rest = tail;
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        self.staged.flush()
-    }
 }

@@ -72,22 +72,20 @@ impl SqlFile {
         self.parsed.get_or_init(parse).as_ref().map_err(|error: &Error| error.clone().at(&self.path))
     }
 
-    /// The columns that a `-- deferred:` header declares, and those of them that make its key.
-    pub fn deferred(&self) -> Result<Option<(SchemaRef, Vec<usize>)>> {
+    /// The columns that a `-- deferred:` header declares. The first is its key.
+    pub fn deferred(&self) -> Result<Option<SchemaRef>> {
         let Some(list) = self.header("deferred") else { return Ok(None) };
-        let (mut fields, mut key, mut depth) = (Vec::new(), vec![0], 0);
+        let (mut fields, mut depth) = (Vec::new(), 0);
         let ends_column = |c: char| {
             depth += i32::from(c == '(') - i32::from(c == ')');
             c == ',' && depth == 0
         };
         for column in list.split(ends_column).map(str::trim) {
-            let column = column.strip_suffix(" key").inspect(|_| key.push(fields.len())).unwrap_or(column);
             let (name, kind) = column.split_once(' ').unwrap_or((column, "text"));
             let unknown = || Error::Query(format!("{}: `{kind}` is no type for a deferred column", self.path));
             fields.push(Field::new(name, data_type(&kind.replace(' ', "")).ok_or_else(unknown)?, true));
         }
-        key.dedup();
-        Ok(Some((Arc::new(Schema::new(fields)), key)))
+        Ok(Some(Arc::new(Schema::new(fields))))
     }
 }
 

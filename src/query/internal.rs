@@ -114,17 +114,19 @@ fn half(call: &Call) -> Result<ArrayRef> {
     Ok(Arc::new(ids.iter().zip(halves.values()).map(bits).collect::<Int64Array>()))
 }
 
+/// Each byte in hex.
+static PAIRS: LazyLock<[[u8; 2]; 256]> =
+    LazyLock::new(|| std::array::from_fn(|byte| [byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[nibble])));
+
 /// The id that has these halves.
 fn id(call: &Call) -> Result<ArrayRef> {
     let halves = (0..call.args.len()).map(|index| integers(call, index)).collect::<Result<Vec<_>>>()?;
-    let width = 16 * halves.len();
+    let (width, pairs) = (16 * halves.len(), &*PAIRS);
     let mut digits = vec![0; call.rows * width];
     for (at, half) in halves.iter().enumerate() {
         for (id, bits) in digits.chunks_exact_mut(width).zip(half.values()) {
-            for (shift, digit) in id[16 * at..][..16].iter_mut().rev().enumerate() {
-                let nibble = (bits >> (4 * shift)) as u8 & 15;
-                *digit = nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
-            }
+            let hex = bits.to_be_bytes().map(|byte| pairs[usize::from(byte)]);
+            id[16 * at..][..16].copy_from_slice(hex.as_flattened());
         }
     }
     let offsets = OffsetBuffer::from_repeated_length(width, call.rows);

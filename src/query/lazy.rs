@@ -42,14 +42,13 @@ pub(super) struct Lazy {
 }
 
 impl Lazy {
-    /// Stands for a view that has these columns, and one row per `key`.
+    /// Stands for a view that has these columns, and one row per value of the first.
     pub fn view(
         planner: &Arc<Planner>,
         schema: SchemaRef,
-        key: Vec<usize>,
         make: impl Fn(Arc<Planner>) -> BoxFuture<'static, Result<Table>> + Send + Sync + 'static,
     ) -> Table {
-        let key = Constraints::new_unverified(vec![Constraint::PrimaryKey(key)]);
+        let key = Constraints::new_unverified(vec![Constraint::PrimaryKey(vec![0])]);
         let (planner, make, made) = (Arc::downgrade(planner), Box::new(make), OnceCell::new());
         Arc::new(Self { schema, key, is_view: true, planner, make, made })
     }

@@ -257,9 +257,9 @@ impl Scope {
     }
 
     async fn view(&self, name: &str, file: &Arc<SqlFile>) -> Result<Table> {
-        let Some((schema, key)) = file.deferred()? else { return self.cached_or_plain(name, file).await };
+        let Some(schema) = file.deferred()? else { return self.cached_or_plain(name, file).await };
         let (name, file) = (name.to_owned(), Arc::clone(file));
-        Ok(Lazy::view(&self.planner, schema, key, move |planner| {
+        Ok(Lazy::view(&self.planner, schema, move |planner| {
             let (name, file) = (name.clone(), Arc::clone(&file));
             async move { planner.scope().cached_or_plain(&name, &file).await }.boxed()
         }))

@@ -18,8 +18,10 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::TableType;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
+use datafusion::parquet::basic::ConvertedType;
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
-use datafusion::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use datafusion::parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::prelude::Expr;
@@ -27,22 +29,19 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use object_store::ObjectStoreExt;
 use tokio::sync::OnceCell;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::Cache;
 use crate::error::{Error, Result};
+use crate::lake::sums::{self, BLOCK};
 use crate::lake::{RawFile, raw};
 use crate::store::Store;
-
-/// The stretch of a file that one checksum covers.
-pub(super) const BLOCK: u64 = 64 << 10;
 
 /// One file to scan.
 pub(super) struct File {
     pub store: Store,
     pub path: String,
     pub size: u64,
-    /// Of each block; or empty, if the file is not checked as it is read.
+    /// Of each block. A cluster's executor has none for raw files, since it does not read the log.
     pub sums: Vec<u64>,
     /// The cache that it belongs to, which stays open while the file may be read.
     pub cache: Option<Arc<Cache>>,
@@ -51,7 +50,7 @@ pub(super) struct File {
 
 impl File {
     pub fn raw(store: &Store, path: String, file: &RawFile) -> Self {
-        let sums = if file.size <= BLOCK { vec![file.sum] } else { Vec::new() };
+        let sums = file.sums.clone();
         Self { store: store.clone(), path, size: file.size, sums, cache: None, metadata: OnceCell::new() }
     }
 
@@ -65,9 +64,9 @@ impl File {
         }
         let start = range.start / BLOCK * BLOCK;
         let bytes = self.fetch(start..range.end.next_multiple_of(BLOCK).min(self.size)).await?;
-        let sums = self.sums.iter().skip((start / BLOCK) as usize);
+        let sums = self.sums.get((start / BLOCK) as usize..).unwrap_or_default();
         let is_whole = start + bytes.len() as u64 >= range.end;
-        if !is_whole || bytes.chunks(BLOCK as usize).zip(sums).any(|(block, sum)| xxh3_64(block) != *sum) {
+        if !is_whole || !sums::agree(&bytes, sums) {
             if self.cache.is_some() {
                 // So that other processes pass over it too.
                 self.store.delete(&self.path).await.ok();
@@ -138,7 +137,10 @@ impl TableProvider for Files {
         _: &[Expr],
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        // Filtering while decoding spares the text of rows that do not pass. Numbers are quicker to read whole.
+        let is_text = |&at: &usize| *self.schema.field(at).data_type() == DataType::Utf8View;
         let source = ParquetSource::new(self.schema())
+            .with_pushdown_filters(projection.is_none_or(|columns| columns.iter().filter(|at| is_text(at)).count() > 1))
             .with_enable_page_index(false)
             .with_bloom_filter_on_read(false)
             .with_parquet_file_reader_factory(Arc::new(Readers));
@@ -206,9 +208,38 @@ impl AsyncFileReader for Reader {
         let file = Arc::clone(&self.0);
         async move {
             let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(BLOCK as usize / 2));
-            let load = || async { reader.load_and_finish(self, file.size).await.map(Arc::new) };
+            let load = || async {
+                let metadata = reader.load_and_finish(self, file.size).await?;
+                if file.sums.is_empty() { Ok(metadata) } else { trusting_text(metadata) }.map(Arc::new)
+            };
             file.metadata.get_or_try_init(load).await.cloned()
         }
         .boxed()
     }
+}
+
+/// The same metadata with its text columns declared as bytes, which the file's Arrow schema turns back into text
+/// unchecked. They were written from Rust strings and their sums agree, and checking Cyrillic again would take longer
+/// than all the rest of a scan.
+fn trusting_text(metadata: ParquetMetaData) -> ParquetResult<ParquetMetaData> {
+    let about = metadata.file_metadata();
+    let as_bytes = |column: &TypePtr| {
+        let info = column.get_basic_info();
+        if info.converted_type() != ConvertedType::UTF8 {
+            return Ok(Arc::clone(column));
+        }
+        let bytes = Type::primitive_type_builder(info.name(), column.get_physical_type());
+        bytes.with_repetition(info.repetition()).build().map(Arc::new)
+    };
+    let columns = about.schema().get_fields().iter().map(as_bytes).collect::<ParquetResult<_>>()?;
+    let root = Type::group_type_builder(about.schema().name()).with_fields(columns).build()?;
+    let about = FileMetaData::new(
+        about.version(),
+        about.num_rows(),
+        about.created_by().map(Into::into),
+        about.key_value_metadata().cloned(),
+        Arc::new(SchemaDescriptor::new(Arc::new(root))),
+        about.column_orders().cloned(),
+    );
+    Ok(ParquetMetaData::new(about, metadata.into_builder().take_row_groups()))
 }

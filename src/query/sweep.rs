@@ -12,9 +12,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::{Entry, parse_path};
-use super::scan::BLOCK;
+
 use crate::error::Result;
 use crate::lake::log;
+use crate::lake::sums::BLOCK;
 use crate::store::{self, Store};
 
 const GRACE: TimeDelta = TimeDelta::minutes(10);

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array, UInt64Array};
-use datafusion::arrow::compute::{concat_batches, partition, take};
+use datafusion::arrow::compute::{cast, concat_batches, partition, take};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
@@ -60,8 +60,7 @@ impl Function {
     fn of(window: &dyn WindowExpr) -> Option<Self> {
         let function = window.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr();
         let name = function.as_any().downcast_ref::<WindowUDFExpr>()?.fun().name();
-        let column = |values: [Option<i64>; 4]| Arc::new(Int64Array::from(values.to_vec())) as ArrayRef;
-        let sample = [column([Some(1), None, Some(2), Some(3)])];
+        let sample = [Arc::new(Int64Array::from(vec![Some(1), None, Some(2), Some(3)])) as ArrayRef];
         let mut evaluator = function.create_evaluator().ok()?;
         let frame = window.get_window_frame();
         let is_so_far = frame.start_bound.is_unbounded() && frame.end_bound == WindowFrameBound::CurrentRow;
@@ -69,9 +68,13 @@ impl Function {
         match name.split(' ').next()? {
             "row_number" => Some(Self::RowNumber),
             "lag" | "lead" => {
-                let shifted = evaluator.evaluate_all(&sample, 4).ok()?;
-                let previous = (shifted == column([None, Some(1), None, Some(2)])).then_some(Self::Previous);
-                previous.or((shifted == column([None, Some(2), Some(3), None])).then_some(Self::Next))
+                let typed = cast(&sample[0], window.field().ok()?.data_type()).ok().filter(|a| a.null_count() == 1)?;
+                let shifted = evaluator.evaluate_all(&[typed], 4).ok()?;
+                match [0, 1, 2, 3].map(|row| shifted.is_valid(row)) {
+                    [false, true, false, true] => Some(Self::Previous),
+                    [false, true, true, false] => Some(Self::Next),
+                    _ => None,
+                }
             }
             "first_value" if is_so_far => evaluator.evaluate(&sample, &(1..3)).ok()?.is_null().then_some(Self::First),
             "last_value" if is_so_far && frame.units == WindowFrameUnits::Rows => {
@@ -237,6 +240,8 @@ mod tests {
         for (call, is_ours) in [
             ("lag(x)", true),
             ("lead(x)", true),
+            ("lag(to_timestamp(x))", true),
+            ("lead(x > 1)", true),
             ("row_number()", true),
             ("first_value(x)", true),
             ("last_value(x) ignore nulls", true),

@@ -6,11 +6,11 @@ use std::io::{self, BufRead, BufReader, Read};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Pointers, REQUESTS_AT_ONCE, last_traced, pointers};
 use crate::error::{Error, Result};
 use crate::lake::log::{self, Commit};
+use crate::lake::sums::Summed;
 use crate::lake::{Kept, Lake, RawFile, State, Write, raw};
 use crate::query::damaged_in_cache;
 use crate::store::Store;
@@ -204,9 +204,9 @@ impl Named {
                 size.is_ok_and(|size| size == kept.size) && hex::encode(hash.finalize()) == kept.sha256
             }
             Content::Parquet(expected) => {
-                let mut hash = Xxh3Default::new();
-                let size = drain(&mut file, |block| hash.update(block));
-                size.is_ok_and(|size| size == expected.size) && hash.digest() == expected.sum
+                let mut summed = Summed::new(std::io::sink());
+                let size = std::io::copy(&mut file, &mut summed);
+                size.is_ok_and(|size| size == expected.size) && summed.finish().2 == expected.sums
             }
         };
         file.failure.map_or(Ok(is_same), |failure| Err(Error::Io(format!("cannot read {path}: {failure}"))))

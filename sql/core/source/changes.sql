@@ -1,9 +1,8 @@
 -- One row per changed field. A retirement and a return change `is_active`.
 with steps as (
     select
-        key1, key2, version, valid_from, first_state, first_content,
+        key1, key2, version, valid_from, first_state,
         lag(first_state) over w as old_state,
-        lag(first_content) over w as old_content,
         lag(is_retired) over w as is_return
     from versions
     where version > 1 or not is_last
@@ -13,8 +12,8 @@ with steps as (
 fields as (
     select s.key1, s.key2, s.version, s.valid_from, unnest(_changes(o.fields, n.fields)) as change
     from steps s
-    join material o on o._record = s.old_state and o._content = s.old_content
-    join material n on n._record = s.first_state and n._content = s.first_content
+    join material o on o._row = s.old_state
+    join material n on n._row = s.first_state
 )
 
 select

@@ -1,11 +1,10 @@
--- One row per row that shares its key with a different row of its batch. The lowest bits of `_content` only number
--- the like rows of one record.
+-- One row per row that shares its key with a different row of its batch.
 with contested as (
     select _slot, _key1, _key2, _part_id
     from sighted
     where _valid
     group by _slot, _key1, _key2, _part_id
-    having min(_content >> 16) <> max(_content >> 16)
+    having min(_content) <> max(_content)
 )
 
 select

@@ -4,8 +4,8 @@ select
     v.valid_to is null as is_active,
     _record_id(b.batch_id, v.last_record) as source_record_id,
     v.first_discovered_at, v.last_seen_at as last_discovered_at,
-    t.* exclude (_record, _content, external_id)
+    t.* exclude (_row, external_id)
 from identified v
 left join _batches b on b.slot = _slot(v.last_record)
-left join typed t on t._record = v.last_state and t._content = v.last_content
+left join typed t on t._row = v.last_state
 where v.is_last

@@ -1,15 +1,15 @@
 -- History: one row per version. It folds the observations of some batches into `earlier`, its own result for all the
 -- batches before them. So the same SQL serves a rebuild, where `earlier` is empty, and a daily refresh.
 --
--- A key is the two halves of the entity's id. `record` points to a line of a batch; `state` and `content` point to
--- the mapped row that the line gave.
+-- A key is the two halves of the entity's id. `record` points to a line of a batch; `state` points to the mapped row
+-- that the line gave.
 with events as (
     -- An entity's last version so far enters as a single sighting that remembers how it began.
     select
         e.key1, e.key2, e.last_seen_at as seen_at, true as is_valid, -1 as position, null as rank,
-        e.last_content as content, e.last_record as record, e.last_state as state, e.material, e.scope,
+        0 as content, e.last_record as record, e.last_state as state, e.material, e.scope,
         coalesce(e.valid_to, c.due) as due,
-        e.version, e.valid_from, e.first_record, e.first_state, e.first_content, e.first_discovered_at
+        e.version, e.valid_from, e.first_record, e.first_state, e.first_discovered_at
     from (select scope, due from calendar where slot = -1) c
     right join earlier e on e.scope = c.scope
     where e.is_last
@@ -18,7 +18,7 @@ with events as (
         o.key1, o.key2, c.observed_at, o.is_valid, c.position, o.rank,
         o.content, o.record, o.state, o.material, o.scope,
         c.due,
-        null, null, null, null, null, null
+        null, null, null, null, null
     from calendar c
     join observations o on o.slot = c.slot and o.scope = c.scope
 ),
@@ -26,7 +26,7 @@ with events as (
 -- Of an entity's events at one time, one stands: a valid row over a rejected one, then the later commit, then the
 -- source's order column, then the content's hash, which does not depend on the order of rows.
 standing as (
-    select * exclude (position, rank, next_at)
+    select * exclude (position, rank, content, next_at)
     from (
         select
             *,
@@ -42,12 +42,11 @@ standing as (
 shown as (
     select
         key1, key2, seen_at, scope, due,
-        version, valid_from, first_record, first_state, first_content, first_discovered_at,
+        version, valid_from, first_record, first_state, first_discovered_at,
         last_value(case when is_valid then material when was_due < seen_at then 0 end) ignore nulls over so_far
             as material,
         last_value(case when is_valid then record end) ignore nulls over so_far as last_record,
         last_value(case when is_valid then state end) ignore nulls over so_far as last_state,
-        last_value(case when is_valid then content end) ignore nulls over so_far as last_content,
         last_value(case when is_valid then seen_at end) ignore nulls over so_far as last_seen_at
     from (select *, lag(due) over (partition by key1, key2 order by seen_at) as was_due from standing)
     window so_far as (partition by key1, key2 order by seen_at rows between unbounded preceding and current row)
@@ -68,7 +67,7 @@ edges as (
 
 runs as (
     select
-        key1, key2, seen_at, material, scope, last_record, last_state, last_content, last_seen_at, is_retired,
+        key1, key2, seen_at, material, scope, last_record, last_state, last_seen_at, is_retired,
         is_retired or changes as closes,
         next_at is null as is_last,
         case when is_retired then due else next_at end as valid_to,
@@ -77,9 +76,7 @@ runs as (
         last_value(case when opens then coalesce(valid_from, seen_at) end) ignore nulls over so_far as valid_from,
         last_value(case when opens then coalesce(first_record, last_record) end) ignore nulls over so_far
             as first_record,
-        last_value(case when opens then coalesce(first_state, last_state) end) ignore nulls over so_far as first_state,
-        last_value(case when opens then coalesce(first_content, last_content) end) ignore nulls over so_far
-            as first_content
+        last_value(case when opens then coalesce(first_state, last_state) end) ignore nulls over so_far as first_state
     from edges
     where opens or is_retired or changes
     window so_far as (partition by key1, key2 order by seen_at rows between unbounded preceding and current row)
@@ -89,8 +86,8 @@ select
     key1, key2,
     first_version - 1 + cast(row_number() over (partition by key1, key2 order by seen_at) as bigint) as version,
     valid_from, valid_to, is_last, is_retired, material, scope,
-    first_record, first_state, first_content, first_discovered_at,
-    last_record, last_state, last_content, last_seen_at
+    first_record, first_state, first_discovered_at,
+    last_record, last_state, last_seen_at
 from runs
 where closes
 union all

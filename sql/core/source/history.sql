@@ -2,7 +2,7 @@
 select
     v.snapshot_id, v.entity_id, t.external_id, v.version, v.valid_from, v.valid_to,
     _record_id(b.batch_id, v.first_record) as source_record_id,
-    t.* exclude (_record, _content, external_id)
+    t.* exclude (_row, external_id)
 from identified v
 left join _batches b on b.slot = _slot(v.first_record)
-left join typed t on t._record = v.first_state and t._content = v.first_content
+left join typed t on t._row = v.first_state

@@ -1,5 +1,7 @@
--- `finished` for a mapping that may give a record several rows. `_record` and `_content` then still tell them apart.
+-- `finished` where a record may give several rows. `_row` then counts the rows of a write, which is always mapped whole.
 select
-    * exclude (_content),
-    _content + cast(row_number() over (partition by _record, _content order by _record) as bigint) - 1 as _content
+    * exclude (_row),
+    (_slot(_record) << 32) + count(*) over (
+        partition by _slot(_record) order by _record, _content rows between unbounded preceding and current row
+    ) as _row
 from finished

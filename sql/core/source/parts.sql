@@ -29,4 +29,4 @@ select
 from fresh f
 join supplied s on s._slot = f.slot
 join winners w on w._key1 = s._key1 and w._key2 = s._key2 and w._kind_id = s._kind_id and w._position = s._position
-join mapped m on m._record = w._record and m._content = w._content
+join mapped m on m._row = w._row

@@ -113,7 +113,7 @@ pub(super) fn keyed(source: &Source, mapped: LogicalPlan) -> Result<LogicalPlan>
 }
 
 pub(super) fn typed(states: LogicalPlan) -> Result<LogicalPlan> {
-    let columns = ["_record", "_content", KEY].map(ident).into_iter().chain(own(&states).into_iter().map(ident));
+    let columns = ["_row", KEY].map(ident).into_iter().chain(own(&states).into_iter().map(ident));
     project(states, columns)
 }
 
@@ -121,14 +121,13 @@ pub(super) fn typed(states: LogicalPlan) -> Result<LogicalPlan> {
 pub(super) fn material(source: &Source, states: LogicalPlan) -> Result<LogicalPlan> {
     let names = own(&states).into_iter().filter(|name| !source.not_material.contains(name)).chain([KEY.into()]);
     let fields = named_struct(names.flat_map(|name| [lit(&name), ident(name)]).collect());
-    project(states, [ident("_record"), ident("_content"), fields.alias("fields")])
+    project(states, [ident("_row"), fields.alias("fields")])
 }
 
 /// The columns of `_states`.
 pub(super) fn common(source: &Source, states: LogicalPlan) -> Result<LogicalPlan> {
     let key = concat(vec![lit(ScalarValue::Utf8View(Some(format!("{}:", source.name)))), ident(KEY)]);
-    let own =
-        [ident("_record").alias("state"), ident("_content").alias("content"), key.alias("canonical_key"), ident(KEY)];
+    let own = [ident("_row").alias("state"), key.alias("canonical_key"), ident(KEY)];
     let fields = COMMON_FIELDS.map(|field| common_field(source, &states, field).alias(field));
     project(states, own.into_iter().chain(fields))
 }

@@ -25,7 +25,7 @@ use crate::query::planner::{Planner, Scope, Table, scan, view};
 /// A fold takes batches until it has this many rows, so that a long history needs no more memory than a short one.
 const ROWS_PER_FOLD: u64 = 2_000_000;
 
-const COLUMNS: [&str; 17] = [
+const COLUMNS: [&str; 15] = [
     "key1",
     "key2",
     "version",
@@ -37,11 +37,9 @@ const COLUMNS: [&str; 17] = [
     "scope",
     "first_record",
     "first_state",
-    "first_content",
     "first_discovered_at",
     "last_record",
     "last_state",
-    "last_content",
     "last_seen_at",
 ];
 

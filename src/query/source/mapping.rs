@@ -165,11 +165,11 @@ async fn map(scope: &Scope, source: &Source, input: LogicalPlan) -> Result<Logic
         columns::outputs(source, with_input(unreadable::listed(plan)?, &input)?, !is_assembled)
     };
     let finished = finish(scope, source, checked().map_err(|error| error.at(&file.path))?, rows_are_parts).await?;
-    if is_one_to_one {
-        Ok(finished)
-    } else {
-        scope.of_source(source).bind("finished", view(finished)).plan_of("numbered").await
-    }
+    if is_one_to_one { Ok(finished) } else { numbered(scope, source, finished).await }
+}
+
+async fn numbered(scope: &Scope, source: &Source, finished: LogicalPlan) -> Result<LogicalPlan> {
+    scope.of_source(source).bind("finished", view(finished)).plan_of("numbered").await
 }
 
 async fn finish(scope: &Scope, source: &Source, outputs: LogicalPlan, rows_are_parts: bool) -> Result<LogicalPlan> {
@@ -225,7 +225,8 @@ async fn assemble(scope: Scope, source: &Source, fresh: &[Arc<Batch>]) -> Result
     let file = scope.planner.catalog.assembly(source).ok_or_else(|| Error::Query("the assembly is gone".into()))?;
     let parts = scope.clone().bind("fresh", batches::timeline(fresh)?).table_named("parts").await?;
     let plan = plan_with_conventions(&scope.outer().bind("parts", parts), source, file).await?;
-    finish(&scope, source, columns::outputs(source, plan, true).map_err(|error| error.at(&file.path))?, false).await
+    let outputs = columns::outputs(source, plan, true).map_err(|error| error.at(&file.path))?;
+    numbered(&scope, source, finish(&scope, source, outputs, false).await?).await
 }
 
 /// The mapping's rows for JSON records that are not stored.

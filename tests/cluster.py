@@ -29,6 +29,7 @@ DELICATE = """
     select count(*) filter (where version = 2) over (partition by amount_rub) from investment_history order by 1;
     select count(*) from investment_history where amount_rub not in (select nullif(version, 2) from investment_history);
     select count(*), count(b.version) from investment_history a left join egrz_history b on a.amount_rub > b.version;
+    select count(*), max(b.amount_rub) from egrz_history a left join investment_history b on a.version = b.version;
     with recursive up as (
         select max(version) as n from investment_history union all select n + 1 from up where n < 5
     ) select sum(n) from up"""

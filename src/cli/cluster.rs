@@ -60,7 +60,7 @@ pub struct Place {
     cluster: Option<String>,
     /// Into how many tasks each step on the cluster is split
     #[arg(long, requires = "cluster", default_value_t = 16, hide = cfg!(not(feature = "cluster")))]
-    #[arg(value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
     partitions: u16,
 }
 

@@ -17,7 +17,7 @@ use datafusion::execution::{
 };
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -47,7 +47,12 @@ pub fn sessions(scheduler: Address, partitions: usize) -> SessionHook {
             .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize)
             // A view must have the same types here as in the cache that it shares with local queries.
             .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", true)
-            .set_bool("datafusion.optimizer.prefer_hash_join", true);
+            .set_bool("datafusion.optimizer.prefer_hash_join", true)
+            // The scheduler may split a join with a shared hash table without telling the operators above it,
+            // which then give one answer per task. So every join is partitioned from the start, and stays so.
+            .set_usize("datafusion.optimizer.hash_join_single_partition_threshold", 0)
+            .set_usize("datafusion.optimizer.hash_join_single_partition_threshold_rows", 0)
+            .with_ballista_broadcast_join_threshold_bytes(0);
         let rules = state.physical_optimizers().iter().filter(|rule| !shipped::is_local_rule(rule.as_ref()));
         let rules = rules.cloned().collect();
         Ok(SessionStateBuilder::new_from_existing(state)
@@ -97,7 +102,7 @@ fn must_stay(node: &Plan) -> bool {
         .or_else(|| node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr));
     // Serialising drops a window's `filter` clause, which has no accessor.
     windows.is_some_and(|windows| format!("{windows:?}").contains("filter: Some("))
-        || node.downcast_ref::<HashJoinExec>().is_some_and(|join| join.null_aware)
+        || node.downcast_ref::<HashJoinExec>().is_some_and(|join| *join.partition_mode() != PartitionMode::Partitioned)
         || node.is::<AnalyzeExec>()
 }
 

@@ -86,7 +86,7 @@ mod built {
         Ok(cluster::sessions(url.parse()?, partitions))
     }
 
-    pub async fn run(Args { role, bind, host }: Args, _app: &App) -> Result<Status> {
+    pub async fn run(Args { role, bind, host }: Args, app: &App) -> Result<Status> {
         let host = match host {
             Some(host) => host,
             None if bind.is_unspecified() => {
@@ -106,9 +106,9 @@ mod built {
                 cluster::run_scheduler(listener, host, executor_timeout).await?;
             }
             Role::Executor { scheduler, port, control_port, tasks } => {
-                let scheduler = scheduler.parse()?;
+                let (scheduler, memory_limit) = (scheduler.parse()?, app.memory_limit);
                 tell!("Working for {scheduler}");
-                let executor = Executor { scheduler, bind, host, port, control_port, tasks, memory_limit: None };
+                let executor = Executor { scheduler, bind, host, port, control_port, tasks, memory_limit };
                 cluster::run_executor(executor).await?;
             }
         }

@@ -53,7 +53,7 @@ select
         when unit_text ~ 'лет|год' then 'years'
         when unit_text ~ '^(рабоч|банковск)' then 'working_days'
         when unit_text ~ 'дн|день' then 'days'
-        else unit_text
+        else arrow_cast(unit_text, 'Utf8')
     end as unit,
     strpos(text, quote) - 1 as start_offset,
     strpos(text, quote) - 1 + character_length(quote) as end_offset,

@@ -1,3 +1,9 @@
 -- The columns that every maker of links gives. The keys are canonical keys.
 -- empty
-select '' as from_key, '' as to_key, '' as link_type, 0::double as confidence, '' as evidence_json where false
+select
+    ''::text as from_key,
+    ''::text as to_key,
+    ''::text as link_type,
+    0::double as confidence,
+    ''::text as evidence_json
+where false

@@ -15,9 +15,9 @@ links as (
 )
 
 select
-    link['from_key'] as from_key,
-    link['to_key'] as to_key,
-    'possible_same_project' as link_type,
+    link['from_key']::text as from_key,
+    link['to_key']::text as to_key,
+    'possible_same_project'::text as link_type,
     link['confidence'] as confidence,
-    link['evidence_json'] as evidence_json
+    link['evidence_json']::text as evidence_json
 from links

@@ -18,7 +18,7 @@ union all
 select
     from_key,
     to_key,
-    'confirmed_same_project',
+    'confirmed_same_project'::text,
     1::double,
     json_object(
         'reason', concat('Confirmed by ', decided_by, to_char(decided_at, ' on %Y-%m-%d at %H:%M UTC'), '.'),

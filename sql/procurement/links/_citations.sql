@@ -38,7 +38,7 @@ others as (
 select
     c.canonical_key as from_key,
     n.canonical_key as to_key,
-    'derived_from' as link_type,
+    'derived_from'::text as link_type,
     1::double as confidence,
     json_object('reason', c.canonical_key || ' cites the number ' || c.number || '.', 'rule', 'citation', 'value', c.number)
         as evidence_json

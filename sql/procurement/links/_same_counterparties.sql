@@ -13,7 +13,7 @@ with known as (
 select
     canonical_key as from_key,
     first_key as to_key,
-    'same_counterparty' as link_type,
+    'same_counterparty'::text as link_type,
     1::double as confidence,
     json_object('reason', 'Both name the organisation with INN ' || inn || '.', 'rule', 'inn', 'value', inn) as evidence_json
 from known

@@ -3,7 +3,7 @@
 select
     a.canonical_key as from_key,
     b.canonical_key as to_key,
-    'confirmed_same_project' as link_type,
+    'confirmed_same_project'::text as link_type,
     1::double as confidence,
     json_object('reason', 'Both bear the official notice number ' || a.number || '.', 'rule', 'notice_number', 'value', a.number)
         as evidence_json

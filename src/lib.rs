@@ -1,6 +1,7 @@
 //! Raw records in, versioned entities out: an append-only Parquet lake with SQL views.
 
 mod error;
+mod json;
 mod time;
 
 #[cfg(feature = "cluster")]

@@ -1,18 +1,18 @@
 //! Reading a sample, and gathering what it shows.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 
 use foldhash::{HashMap, HashSet};
-use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::key::{KeyCheck, Tally};
 use super::typing::Evidence;
 use crate::error::{Error, Result};
 use crate::functions::clean;
+use crate::json;
 use crate::output::count;
 use crate::read::{self, JSON_COLUMN, Omission, Row, Settings, Sink, Table, fold_name};
 
@@ -163,7 +163,7 @@ impl Sample {
                     self.flatten(value, &(path + "."), cells)?;
                     continue;
                 }
-                Some(b'"') => serde_json::from_str::<String>(value).map_or(value.into(), Cow::Owned),
+                Some(b'"') => json::unquote(value),
                 Some(b'n') => "".into(),
                 Some(b'[') => {
                     self.columns[index].has_lists = true;
@@ -183,12 +183,14 @@ impl Sample {
     }
 }
 
-/// An object's members in the order of its text.
+/// The members of an object that the reader has checked, but for those that no path can name.
 fn members(object: &str) -> Vec<(String, &str)> {
-    let members: BTreeMap<String, &RawValue> = serde_json::from_str(object).unwrap_or_default();
-    let mut members: Vec<_> = members.into_iter().map(|(key, value)| (key, value.get())).collect();
-    members.retain(|(key, _)| !key.is_empty() && key != "*");
-    members.sort_by_key(|(_, value)| value.as_ptr());
+    let mut members = Vec::new();
+    json::members(object, 0, |key, at| {
+        let end = json::skip(object, at, usize::MAX)?;
+        members.extend((!key.is_empty() && key != "*").then(|| (key.to_owned(), &object[at..end])));
+        Some(end)
+    });
     members
 }
 

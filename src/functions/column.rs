@@ -31,11 +31,13 @@ impl<'a> Derived<'a> {
         }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.views.len()
     }
 
     /// Adds nulls until there are `len` values.
+    #[inline]
     pub fn pad(&mut self, len: usize) {
         if len > self.len() {
             self.nulls.append_n_nulls(len - self.len());
@@ -44,6 +46,7 @@ impl<'a> Derived<'a> {
     }
 
     /// Adds a value. It is copied only if it does not lie within the source's value at `row`.
+    #[inline]
     pub fn push(&mut self, row: usize, value: Option<&str>) {
         self.nulls.append(value.is_some());
         let bytes = value.unwrap_or_default().as_bytes();

@@ -3,12 +3,11 @@
 //! A path is keys joined by dots. A number in it picks an item of an array, and `*` stands for every item. A key
 //! in another letter case matches where the exact one is absent. Numbers keep their spelling.
 
-use std::borrow::Cow;
-use std::fmt;
+use crate::json;
+pub(super) use crate::json::unquote;
 
-use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
+/// Deeper values are taken for no JSON.
+const DEPTH: usize = 128;
 
 /// The wanted paths, as a tree.
 #[derive(Default)]
@@ -47,7 +46,8 @@ impl Node {
     /// Leaves in `found` the values of `json` that are not null, in its order. Text that is not JSON has none.
     pub fn find<'a>(&self, json: Option<&'a str>, found: &mut Vec<Found<'a>>) {
         found.clear();
-        if json.is_some_and(|json| Walk { node: self, place: Place::ROOT, found }.text(json).is_err()) {
+        let Some(json) = json else { return };
+        if json::whole(json, |at| Walk { json, found }.value(self, Place::ROOT, at)).is_none() {
             found.clear();
         }
     }
@@ -92,105 +92,61 @@ pub(super) struct Found<'a> {
     pub json: &'a str,
 }
 
-/// A JSON string without its quotes and escapes; any other value as it is written.
-pub(super) fn unquote(json: &str) -> Cow<'_, str> {
-    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inner) if memchr::memchr(b'\\', inner.as_bytes()).is_none() => inner.into(),
-        // Half a surrogate pair is no text, so such a string keeps its escapes.
-        Some(inner) => serde_json::from_str::<String>(json).map_or(inner.into(), Cow::Owned),
-        None => json.into(),
-    }
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
 struct Walk<'w, 'a> {
-    node: &'w Node,
-    place: Place,
+    json: &'a str,
     found: &'w mut Vec<Found<'a>>,
 }
 
-impl<'a> Walk<'_, 'a> {
-    fn text(self, json: &'a str) -> serde_json::Result<()> {
-        let mut parser = serde_json::Deserializer::from_str(json);
-        parser.deserialize_any(self)?;
-        parser.end()
-    }
-}
-
-impl<'a> DeserializeSeed<'a> for Walk<'_, 'a> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'a>>(self, parser: D) -> Result<(), D::Error> {
-        let Self { node, place, .. } = self;
+impl Walk<'_, '_> {
+    /// Gathers what `node` wants of the value at `at`, and gives that value's end.
+    #[inline]
+    fn value(&mut self, node: &Node, place: Place, at: usize) -> Option<usize> {
         if node.is_item {
             self.found.push(Found { path: ITEM, place, json: "" });
         }
-        if node.ends.is_empty() {
-            return parser.deserialize_any(self);
-        }
-        let json = <&RawValue>::deserialize(parser)?.get();
-        if json != "null" {
-            self.found.extend(node.ends.iter().map(|&path| Found { path, place, json }));
-        }
-        if node.children.is_empty() { Ok(()) } else { self.text(json).map_err(Error::custom) }
-    }
-}
-
-/// A path that leads into a plain value finds nothing there.
-macro_rules! nothing_within {
-    ($($visit:ident($($value:ty)?)),*) => {$(
-        fn $visit<E>(self $(, _: $value)?) -> Result<(), E> {
-            Ok(())
-        }
-    )*};
-}
-
-impl<'a> Visitor<'a> for Walk<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("JSON")
-    }
-
-    nothing_within!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<(), A::Error> {
-        while let Some(Key(key)) = object.next_key()? {
-            match self.node.member(&key) {
-                Some((node, is_exact)) => {
-                    let place = Place { is_exact: is_exact && self.place.is_exact, ..self.place };
-                    object.next_value_seed(Walk { node, place, found: self.found })?;
-                }
-                None => drop(object.next_value::<IgnoredAny>()?),
+        if !node.ends.is_empty() {
+            let end = json::skip(self.json, at, DEPTH)?;
+            let json = &self.json[at..end];
+            if json != "null" {
+                node.ends.iter().for_each(|&path| self.found.push(Found { path, place, json }));
+            }
+            if node.children.is_empty() {
+                return Some(end);
             }
         }
-        Ok(())
+        match self.json.as_bytes().get(at)? {
+            b'{' => self.object(node, place, at),
+            b'[' => self.array(node, place, at),
+            _ => json::skip(self.json, at, DEPTH),
+        }
     }
 
-    fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<(), A::Error> {
-        for index in 0u32.. {
-            let mut place = self.place;
+    fn object(&mut self, node: &Node, place: Place, at: usize) -> Option<usize> {
+        // Paths are usually listed in the order of the members.
+        let mut expected = node.children.iter().peekable();
+        json::members(self.json, at, |key, at| {
+            let next = expected.next_if(|(name, _)| name == key).map(|(_, child)| (child, true));
+            match next.or_else(|| node.member(key)) {
+                Some((child, is_exact)) => {
+                    self.value(child, Place { is_exact: is_exact && place.is_exact, ..place }, at)
+                }
+                None => json::skip(self.json, at, DEPTH),
+            }
+        })
+    }
+
+    fn array(&mut self, node: &Node, outer: Place, at: usize) -> Option<usize> {
+        let mut count = 0u32;
+        json::elements(self.json, at, |at| {
+            let (index, mut place, mut end) = (count, outer, None);
+            count += 1;
             if let Some(position) = place.positions.iter_mut().find(|position| **position == 0) {
-                *position = index + 1;
+                *position = count;
             }
-            let mut wanted = self.node.children.iter().filter(|(name, _)| name == "*" || name.parse() == Ok(index));
-            let item = match (wanted.next(), wanted.next()) {
-                (None, _) => array.next_element::<IgnoredAny>()?.map(drop),
-                (Some((_, node)), None) => array.next_element_seed(Walk { node, place, found: self.found })?,
-                (Some(one), Some(other)) => {
-                    let Some(item) = array.next_element::<&RawValue>()? else { break };
-                    for (_, node) in [one, other] {
-                        Walk { node, place, found: self.found }.deserialize(item).map_err(Error::custom)?;
-                    }
-                    Some(())
-                }
-            };
-            if item.is_none() {
-                break;
+            for (_, child) in node.children.iter().filter(|(name, _)| name == "*" || name.parse() == Ok(index)) {
+                end = Some(self.value(child, place, at)?);
             }
-        }
-        Ok(())
+            end.or_else(|| json::skip(self.json, at, DEPTH))
+        })
     }
 }

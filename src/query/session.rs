@@ -69,6 +69,8 @@ fn config() -> SessionConfig {
     // size in units of 16 bytes as their rows.
     options.optimizer.hash_join_single_partition_threshold = 256 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = 16 << 20;
+    // It would copy the call that parses a JSON record into each column that takes a field of the result.
+    options.optimizer.enable_leaf_expression_pushdown = false;
     options.optimizer.repartition_file_min_size = 512 << 10;
     config
 }

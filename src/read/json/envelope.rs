@@ -57,7 +57,7 @@ pub fn record_paths(document: &str) -> Vec<String> {
 /// A value as a table's cell. A number keeps its digits.
 pub fn cell(value: &str, decimal: Option<char>) -> String {
     match value.as_bytes().first() {
-        Some(b'"') => serde_json::from_str(value).unwrap_or_else(|_| value.into()),
+        Some(b'"') => crate::json::unquote(value).into(),
         Some(b'n') => String::new(),
         Some(b'-' | b'0'..=b'9') => {
             let mut number = value.into();

@@ -14,6 +14,7 @@ use self::paths::Paths;
 use super::text::Text;
 use super::{File, JSON_COLUMN, Omission, Row, Settings, Sink, Table, format, limits, names};
 use crate::error::{Error, Result};
+use crate::json;
 
 pub fn read(File { name, part, settings, .. }: File, mut text: Text, sink: &mut dyn Sink) -> Result<()> {
     text.extend()?;
@@ -98,9 +99,13 @@ impl Records<'_> {
     }
 
     fn value(&mut self, value: &str, in_array: bool) -> Result<()> {
+        if self.settings.records.is_empty() {
+            self.count += 1;
+            return self.record(self.count, value);
+        }
         let records = match self.unwrap_records(value) {
             Some(records) => records,
-            None if in_array || self.settings.records.is_empty() => vec![value],
+            None if in_array => vec![value],
             None => return Err(self.no_records(value)),
         };
         if let Some(path) = &self.settings.columns
@@ -170,14 +175,19 @@ impl Records<'_> {
         let reason = if record.len() > limits::CELL_BYTES {
             let error = limits::too_large("the record", limits::CELL_BYTES);
             format!("{error}. If it holds the records, set `records` (--records){}", lists_in(record))
-        } else if paths::is_too_deep(record) {
-            format!("nested deeper than the limit of {}", limits::JSON_DEPTH)
-        } else if let Err(error) = paths.add(record) {
-            format!("not a JSON object: {error}")
-        } else {
+        } else if paths.add(record) {
             self.row.clear();
             self.row.push(record);
             return self.sink.row(number, &self.row);
+        } else {
+            match serde_json::from_str::<IgnoredAny>(record) {
+                Err(error) => format!("not a JSON object: {error}"),
+                Ok(_) if record.starts_with('{') => format!("nested deeper than the limit of {}", limits::JSON_DEPTH),
+                Ok(_) if record.starts_with('[') => {
+                    "not a JSON object: to name an array's values, set `columns`".into()
+                }
+                Ok(_) => "not a JSON object".into(),
+            }
         };
         self.omit(number, Omission::Rejected, &reason, record)
     }
@@ -207,6 +217,9 @@ fn next_byte(text: &mut Text) -> Result<Option<u8>> {
 fn value_length(text: &mut Text) -> Result<Option<usize>> {
     loop {
         let rest = text.rest();
+        if let Some(end) = json::skip(rest, 0, limits::JSON_DEPTH).filter(|_| rest.starts_with('{')) {
+            return Ok(Some(end));
+        }
         match serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next() {
             Some(Ok(value)) if value.get().len() < rest.len() || text.ended() => return Ok(Some(value.get().len())),
             Some(Err(error)) if !is_unfinished(&error, rest) => {

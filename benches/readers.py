@@ -89,8 +89,8 @@ def write(path: Path, kind: str, rows: int) -> None:
 
 
 def peers(kind: str, path: Path, out: Path) -> dict[str, Callable[[], object]]:
-    def by_duckdb() -> object:
-        return duckdb.connect().sql("from query_table(?)", params=[str(path)]).write_parquet(str(out))
+    def by_duckdb() -> None:
+        duckdb.connect().sql("from query_table(?)", params=[str(path)]).write_parquet(str(out))
 
     readers: dict[str, Callable[[], polars.LazyFrame]] = {
         "csv": lambda: polars.scan_csv(path),

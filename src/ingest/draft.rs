@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use crate::error::{Error, Result};
 use crate::functions::content_id;
@@ -33,14 +34,21 @@ pub(super) enum Place {
     Rereads,
 }
 
+/// By [`key`], since copying the texts of tens of thousands of batches would be most of a small ingest.
+type Index = HashMap<u128, Arc<Batch>, foldhash::fast::RandomState>;
+
+fn key(source: &str, text: &str) -> u128 {
+    xxh3_128_with_seed(text.as_bytes(), xxh3_64(source.as_bytes()))
+}
+
 /// The batches of some sources, by what tells a repeat.
 #[derive(Default)]
 pub(super) struct Ledger {
     slots: HashSet<u32, foldhash::fast::RandomState>,
-    by_id: HashMap<String, Arc<Batch>>,
+    by_id: Index,
     /// The latest batch with each content, and under each name.
-    by_content: HashMap<(String, String), Arc<Batch>>,
-    by_name: HashMap<(String, String), Arc<Batch>>,
+    by_content: Index,
+    by_name: Index,
 }
 
 impl Ledger {
@@ -54,11 +62,11 @@ impl Ledger {
     }
 
     fn note(&mut self, batch: Arc<Batch>) {
-        self.by_content.insert((batch.source.clone(), batch.file_sha256.clone()), Arc::clone(&batch));
+        self.by_content.insert(key(&batch.source, &batch.file_sha256), Arc::clone(&batch));
         if batch.status != Status::Retracted {
-            self.by_name.insert((batch.source.clone(), batch.file_name.clone()), Arc::clone(&batch));
+            self.by_name.insert(key(&batch.source, &batch.file_name), Arc::clone(&batch));
         }
-        self.by_id.insert(batch.id.clone(), batch);
+        self.by_id.insert(key(&batch.source, &batch.id), batch);
     }
 
     /// Drawn at random, so that writers need not agree before they write. 31 bits keep pointers positive.
@@ -79,9 +87,9 @@ impl Ledger {
         let options =
             |batch: &Batch| (batch.full_refresh, batch.reader.clone(), batch.url.clone(), batch.attachments.clone());
         // In the inbox, a file that was corrected and then put back must win again, though its time is the same.
-        let last = self.by_name.get(&(batch.source.clone(), batch.file_name.clone()));
+        let last = self.by_name.get(&key(&batch.source, &batch.file_name));
         let is_put_back = batch.mode == Mode::File && last.is_some_and(|last| last.file_sha256 != batch.file_sha256);
-        let place = match self.by_id.get(&batch.id) {
+        let place = match self.by_id.get(&key(&batch.source, &batch.id)) {
             _ if draft.is_reread => Place::Rereads,
             None => Place::New,
             Some(known) if known.status != Status::Retracted && options(known) == options(batch) && !is_put_back => {
@@ -99,8 +107,8 @@ impl Ledger {
     /// Copying a file changes its modification time. So without a stated time, known bytes are a new observation
     /// only if the file of that name last held something else. Otherwise they take the time that they had.
     fn settle_time(&self, batch: &mut Batch, now: DateTime<Utc>) -> Option<String> {
-        let known = self.by_content.get(&(batch.source.clone(), batch.file_sha256.clone()))?;
-        match self.by_name.get(&(batch.source.clone(), batch.file_name.clone())) {
+        let known = self.by_content.get(&key(&batch.source, &batch.file_sha256))?;
+        match self.by_name.get(&key(&batch.source, &batch.file_name)) {
             Some(last) if last.file_sha256 != batch.file_sha256 && known.status != Status::Retracted => {
                 // An older file put back, with its old modification time.
                 if batch.observed_at <= last.observed_at {

@@ -286,9 +286,9 @@ impl Scope {
             return planner.cache.table(&entry);
         }
         // A union's columns have their final types only once the plan is analysed.
-        let (plan, base) = (plan.await?, &planner.base);
-        let analysed = base.analyzer().execute_and_check(plan.clone(), base.config_options(), |_, _| {});
-        let schema = Cache::stored_schema(analysed.map_err(|error| Error::from(error).at(&file.path))?.schema());
+        let plan = planner.base.analyzer().execute_and_check(plan.await?, planner.base.config_options(), |_, _| {});
+        let plan = plan.map_err(|error| Error::from(error).at(&file.path))?;
+        let schema = Cache::stored_schema(plan.schema());
         let path = file.path.clone();
         Ok(Lazy::files(planner, schema, move |planner| {
             let (chain, plan, path) = (chain.clone(), plan.clone(), path.clone());

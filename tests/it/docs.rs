@@ -69,7 +69,8 @@ fn the_tutorial_and_the_pages_that_use_its_lake() {
 #[test]
 fn every_flag_that_a_page_uses_exists() {
     let (lake, mut helps) = (TestLake::absent(), HashMap::new());
-    let call = Regex::new(r#"(?m)^varve (?:--lake \S+ )?((?:(?:source|batch|link|docs|cluster) )?[a-z]+)([^"'|#\n]*)"#).unwrap();
+    let call = Regex::new(r#"(?m)^varve (?:--lake \S+ )?((?:(?:source|batch|link|docs|cluster) )?[a-z]+)([^"'|#\n]*)"#)
+        .unwrap();
     let pages = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         for (_, text, _) in blocks(&page).iter().filter(|(language, ..)| language == "sh") {

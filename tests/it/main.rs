@@ -4,6 +4,7 @@
 
 mod ceasa;
 mod commands;
+mod docs;
 mod documents;
 mod export;
 mod faults;

@@ -30,6 +30,8 @@ const GROUP_BYTES: usize = 16 << 20;
 const MAX_GROUPS_IN_FLIGHT: usize = 12;
 /// Below this, handing work to other threads takes longer than doing it.
 const SMALL_BYTES: usize = 128 << 10;
+/// Below this, setting up zstd for each column costs more than all the rest of writing or reading a file.
+const TINY_BYTES: usize = 32 << 10;
 const SAMPLE_ROWS: usize = 1024;
 /// Nobody filters by the range of values that are longer than this on average.
 const LONG_VALUE_BYTES: usize = 96;
@@ -216,6 +218,7 @@ fn properties(schema: &Schema, purpose: Purpose, first: &Group) -> Result<Writer
     let mut builder = WriterProperties::builder()
         .set_compression(match purpose {
             Purpose::Cache { compressed: false } => Compression::UNCOMPRESSED,
+            _ if first.bytes < TINY_BYTES && purpose == Purpose::Raw => Compression::SNAPPY,
             _ => Compression::ZSTD(ZstdLevel::try_new(1)?),
         })
         .set_dictionary_enabled(false)

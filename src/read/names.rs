@@ -7,6 +7,10 @@ use unicode_normalization::UnicodeNormalization;
 /// The form in which column names are compared. Case, spacing, underscores,
 /// Unicode form and the shape of dashes and apostrophes make no difference.
 pub fn fold_name(name: &str) -> String {
+    if name.is_ascii() {
+        let kept = name.chars().filter(|&letter| !letter.is_whitespace() && letter != '_');
+        return kept.map(|letter| letter.to_ascii_lowercase()).collect();
+    }
     let letters = name.nfkc().flat_map(char::to_lowercase);
     letters
         .filter(|&letter| !letter.is_whitespace() && letter != '_' && !is_invisible(letter))

@@ -12,7 +12,8 @@ with lines as (
         cast(null as varchar) as tamanho,
         "procedencia" as procedencia,
         "classificacao" as classificacao,
-        "data_cotacao" as datado,
+        -- The day as it is written: a time of midnight in UTC must not move it to the day before.
+        cast(parse_date(regexp_replace("data_cotacao", 'T\d.*', '')) as varchar) as datado,
         "preco_minimo" as minimo,
         "preco_comum" as comum,
         "preco_maximo" as maximo,

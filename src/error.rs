@@ -7,6 +7,8 @@ use datafusion::parquet::errors::ParquetError;
 /// The result of anything in varve that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const OUT_OF_MEMORY: &str = "the query passed its limit of memory or of spilled data";
+
 /// What went wrong. Each message says what happened, where, and what to do next.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -44,6 +46,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        matches!(self, Self::Query(message) if message.contains(OUT_OF_MEMORY))
+    }
+
     /// One of ours that travelled through a library keeps its kind.
     fn within(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
         std::iter::successors(Some(error), |error| error.source())
@@ -78,9 +84,9 @@ kind_of!(
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         Self::within(&error).unwrap_or_else(|| match error.find_root() {
-            DataFusionError::ResourcesExhausted(detail) => Self::Query(format!(
-                "the query passed its limit of memory or of spilled data; narrow it, or raise --memory-limit ({detail})"
-            )),
+            DataFusionError::ResourcesExhausted(detail) => {
+                Self::Query(format!("{OUT_OF_MEMORY}; narrow it, or raise --memory-limit ({detail})"))
+            }
             _ => Self::Query(error.to_string()),
         })
     }

@@ -10,6 +10,9 @@ use varve::{AsOf, Error, Lake, QueryOptions, Result};
 
 use super::{App, Status, cluster, shell, terminal};
 
+/// Nothing is printed before this much of a result is there, so that most queries can be tried again, or fail whole.
+const HELD_BACK_BYTES: usize = 32 << 20;
+
 /// Run a query, or open a shell without one
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
@@ -98,13 +101,20 @@ impl Runner {
         let start = || async {
             let snapshot = self.lake.snapshot(self.options).await?;
             let mut batches = snapshot.sql(query).await?.execute_stream().await?;
-            Ok((batches.try_next().await?, batches, snapshot))
+            let (mut first, mut bytes) = (Vec::new(), 0);
+            while bytes < HELD_BACK_BYTES
+                && let Some(batch) = batches.try_next().await?
+            {
+                bytes += batch.get_array_memory_size();
+                first.push(batch);
+            }
+            Ok((first, batches, bytes >= HELD_BACK_BYTES, snapshot))
         };
-        let (mut next, mut batches, _snapshot) = retrying(start).await?;
+        let (first, mut batches, has_more, _snapshot) = retrying(start).await?;
         let mut printer = Printer::within(terminal::stdout(), self.layout(), batches.schema(), terminal::width())?;
-        while let Some(batch) = next {
+        first.into_iter().try_for_each(|batch| printer.write(&batch))?;
+        while has_more && let Some(batch) = batches.try_next().await? {
             printer.write(&batch)?;
-            next = batches.try_next().await?;
         }
         printer.finish().map(drop)
     }

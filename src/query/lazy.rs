@@ -135,6 +135,7 @@ impl TableProvider for Lazy {
         }
         let planner = self.planner()?;
         let mut nested = planner.sessions.nested(&planner.lake)?.clone();
+        *nested.config_mut() = planner.base.config().clone();
         *nested.execution_props_mut() = state.execution_props().clone();
         // Not by the session's own planner, which might send this part of a plan away as a job.
         let planning = async {

@@ -1,19 +1,30 @@
 //! How much memory queries may hold, and what they do when it runs out.
 //!
-//! Sorts, aggregates and merge joins spill to the system's temporary folder. What cannot spill fails with a message.
+//! Sorts, aggregates and merge joins spill to the system's temporary folder. Hash joins are much faster and cannot.
+//! So a query runs with hash joins first, and if it runs out, once more with merge joins. Then it fails with a message.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
+use datafusion::common::{human_readable_size as size, resources_err};
+use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::prelude::SessionConfig;
 use serde::Deserialize;
 
-use crate::config;
 use crate::error::{Error, Result};
 use crate::lake::Lake;
+use crate::{config, locked};
 
 /// Below this, not even the batches of rows that are in flight fit.
 const SMALLEST: usize = 16 << 20;
+// What the limit must allow for each partition, each row of a batch, and each spilled run that a sort merges at once.
+const BYTES_PER_ROW: usize = 256 << 10;
+const BYTES_PER_RUN: usize = 64 << 20;
+const BYTES_PER_PARTITION: usize = 256 << 20;
+/// How long after a shortage new queries are planned to need little.
+const FRUGAL_FOR: Duration = Duration::from_secs(60);
 
 /// The `[limits]` table.
 #[derive(Default, Deserialize)]
@@ -64,15 +75,92 @@ impl Limits {
     }
 
     pub fn runtime(&self) -> Result<Arc<RuntimeEnv>> {
-        let mut runtime = RuntimeEnvBuilder::new().with_memory_limit(self.memory, 1.0);
+        let pool = Pool { limit: self.memory, usage: Mutex::default() };
+        let mut runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(pool))
+            .with_max_spill_merge_fan_in((self.memory / BYTES_PER_RUN).clamp(2, 32));
         if let Some(spill) = self.spill {
             runtime = runtime.with_max_temp_directory_size(spill as u64);
         }
         Ok(runtime.build_arc()?)
     }
+}
 
-    pub fn fit(&self, config: SessionConfig) -> SessionConfig {
-        config
+/// Makes a session frugal if memory has run short lately.
+pub(super) fn adapt(session: &mut SessionState) {
+    let pool: &dyn Any = session.runtime_env().memory_pool.as_ref();
+    let is_short = |pool: &&Pool| locked(&pool.usage).refused_at.is_some_and(|time| time.elapsed() < FRUGAL_FOR);
+    let Some(limit) = pool.downcast_ref().filter(is_short).map(|pool| pool.limit) else { return };
+    let options = session.config_mut().options_mut();
+    options.optimizer.prefer_hash_join = false;
+    // DataFusion plans merge joins only over several partitions, and each partition needs buffers of its own.
+    options.execution.target_partitions = options.execution.target_partitions.min(limit / BYTES_PER_PARTITION).max(2);
+    options.execution.sort_spill_reservation_bytes = options.execution.sort_spill_reservation_bytes.min(limit / 128);
+    options.set("datafusion.execution.batch_size", &(limit / BYTES_PER_ROW).clamp(256, 2048).to_string()).ok();
+}
+
+/// In DataFusion's pools a sort fills all the memory before it spills, and the operators around it starve. Here
+/// those that can spill share a part of it.
+#[derive(Debug)]
+struct Pool {
+    limit: usize,
+    usage: Mutex<Usage>,
+}
+
+#[derive(Debug, Default)]
+struct Usage {
+    bytes: usize,
+    /// The consumers that can spill.
+    spillers: usize,
+    refused_at: Option<Instant>,
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        "varve"
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        locked(&self.usage).spillers += usize::from(consumer.can_spill());
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        locked(&self.usage).spillers -= usize::from(consumer.can_spill());
+    }
+
+    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+        locked(&self.usage).bytes += bytes;
+    }
+
+    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+        locked(&self.usage).bytes -= bytes;
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> datafusion::error::Result<()> {
+        let (mut usage, consumer) = (locked(&self.usage), reservation.consumer());
+        let (total, own, half) = (usage.bytes + bytes, reservation.size(), self.limit / 2);
+        let should_spill = consumer.can_spill() && total > half && own > half / usage.spillers.max(1);
+        if should_spill || total > self.limit {
+            usage.refused_at = Some(Instant::now());
+            let (name, wanted, limit) = (consumer.name(), size(own + bytes), size(self.limit));
+            return resources_err!("{name} wanted {wanted}, and all operators together may hold {limit}");
+        }
+        usage.bytes = total;
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        locked(&self.usage).bytes
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        MemoryLimit::Finite(self.limit)
+    }
+}
+
+impl std::fmt::Display for Pool {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "a pool of {}", size(self.limit))
     }
 }
 

@@ -86,12 +86,15 @@ impl Lake {
     }
 }
 
-/// Runs `attempt` again when it met a damaged cache file, which the next attempt does not use.
+/// Runs `attempt` again when it met a damaged cache file, which the next attempt does not use. One that
+/// ran out of memory gets a second try, whose snapshot plans to need less.
 pub async fn retrying<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
     const ATTEMPTS: usize = 32;
+    let mut was_short = false;
     for _ in 1..ATTEMPTS {
         match attempt().await {
             Err(Error::StaleCache(_)) => {}
+            Err(error) if error.is_out_of_memory() && !was_short => was_short = true,
             outcome => return outcome,
         }
     }

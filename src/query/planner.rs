@@ -44,7 +44,7 @@ pub(super) struct Planner {
     pub catalog: Catalog,
     pub cache: Arc<Cache>,
     pub sessions: Arc<Sessions>,
-    base: SessionState,
+    pub base: SessionState,
     /// The accepted and held batches up to `as_of`, by source, in the order of history.
     pub batches: BTreeMap<String, Vec<Arc<Batch>>>,
     pub nonce: u64,
@@ -64,7 +64,8 @@ impl Planner {
     pub async fn new(lake: Lake, state: Arc<State>, options: QueryOptions) -> Result<Arc<Self>> {
         let catalog = Catalog::load(&lake).await?;
         let sessions = lake.kept::<Sessions>();
-        let base = sessions.base(&lake)?.clone();
+        let mut base = sessions.base(&lake)?.clone();
+        super::memory::adapt(&mut base);
         let cache = Arc::new(Cache::open(&lake, options.no_cache));
         let (batches, planned, nonce) = (BTreeMap::new(), Mutex::default(), rand::random());
         let mut planner = Self { lake, state, options, catalog, cache, sessions, base, batches, nonce, planned };

@@ -79,7 +79,13 @@ impl File {
     async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
         let Some(root) = self.store.local_root() else {
             return match self.store.objects().get_range(&self.store.path(&self.path), range).await {
-                Err(object_store::Error::NotFound { .. }) => Err(self.damaged()),
+                Err(object_store::Error::NotFound { .. }) => {
+                    if self.cache.is_some() {
+                        // Only a request shows that it is gone, so other processes would go on trusting its entries.
+                        super::sweep::forget_beside(&self.store, &self.path).await.ok();
+                    }
+                    Err(self.damaged())
+                }
                 bytes => Ok(bytes?),
             };
         };

@@ -35,11 +35,10 @@ impl Sessions {
 }
 
 fn build(lake: &Lake) -> Result<SessionState> {
-    let limits = Limits::of(lake)?;
-    let runtime = limits.runtime()?;
+    let runtime = Limits::of(lake)?.runtime()?;
     runtime.register_object_store(lake.store().url().as_ref(), lake.store().objects());
     let mut state = SessionStateBuilder::new()
-        .with_config(limits.fit(config()))
+        .with_config(config())
         .with_runtime_env(runtime)
         .with_default_features()
         .with_physical_optimizer_rule(Arc::new(window::UseSortedWindows))

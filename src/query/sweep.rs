@@ -34,6 +34,15 @@ pub(crate) async fn clear(store: &Store) -> Result<()> {
     Ok(())
 }
 
+/// Removes the entries that may name a file.
+pub(super) async fn forget_beside(store: &Store, path: &str) -> Result<()> {
+    let folder = path.rsplit_once('/').unwrap_or_default().0;
+    for entry in store.list(folder).await?.into_iter().filter(|entry| parse_path(&entry.path).is_some()) {
+        store.delete(&entry.path).await?;
+    }
+    Ok(())
+}
+
 /// The files that differ from what was written. One that is missing is no damage.
 pub(crate) async fn damaged(store: &Store) -> Result<BTreeSet<String>> {
     let (mut damaged, mut seen) = (BTreeSet::new(), HashSet::new());

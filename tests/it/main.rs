@@ -11,6 +11,7 @@ mod faults;
 pub mod harness;
 mod kills;
 mod links;
+mod memory;
 mod model;
 mod pdf;
 mod printer;

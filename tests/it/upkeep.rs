@@ -211,3 +211,22 @@ fn a_newer_format_is_refused_by_every_command() {
         lake.exits(1, command).says("format 99").says("upgrade varve");
     }
 }
+
+/// Never make this lake again to get the test to pass: users have lakes like it. A new format gets a new one.
+#[test]
+fn a_lake_of_format_1_opens_verifies_and_grows() {
+    let lake = TestLake::absent();
+    stock::copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lakes/1"), &lake.root());
+    lake.run(&["verify"]).says("sound: 4 batches");
+    let versions = "select external_id, version, title, valid_to is null from stock_snapshots order by 1, 2";
+    let history = ["a|1|anvil|false", "b|1|bolt|true", "c|1|chain|false", "d|1|drill|true", "e|1|easel|true"];
+    assert_eq!(lake.rows(versions), history);
+    let states = lake.rows("select state from source_batches order by observed_at");
+    assert_eq!(states, ["retracted", "accepted", "accepted", "held"]);
+
+    let again = lake.file("stock_2026-03-05.csv", DAYS[2].1);
+    lake.run(&["ingest", "stock", "--full-refresh", &again]).says("0 new");
+    fs::remove_dir_all(lake.root().join(format!("raw/source=stock/batch={}", stock::ids(&lake)[2]))).unwrap();
+    lake.run(&["verify", "--repair"]);
+    assert_eq!(lake.rows(versions), history);
+}

@@ -1,0 +1,1 @@
+select _record, "sku" as external_id, "name" as title from input

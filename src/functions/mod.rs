@@ -2,6 +2,7 @@
 //!
 //! Each takes any of Arrow's text types and gives `Utf8View`. Text that is a part of its input is not copied.
 
+mod arg_min;
 mod codes;
 mod column;
 pub(crate) mod function;
@@ -17,7 +18,7 @@ mod time;
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 pub use identity::content_id;
 pub use number::{DecimalMark, is_mangled_key, parse_decimal};
@@ -56,6 +57,11 @@ static ALL: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
 /// Every function, to register with a session.
 pub fn all() -> Vec<Arc<ScalarUDF>> {
     ALL.clone()
+}
+
+/// Every aggregate function.
+pub fn aggregates() -> Vec<Arc<AggregateUDF>> {
+    vec![Arc::new(arg_min::udaf())]
 }
 
 /// The function of this name.

@@ -55,7 +55,7 @@ pub(crate) fn register_functions(state: &mut SessionState) -> Result<()> {
     for function in functions::all().into_iter().chain(internal::all()).chain(link::functions().scalars) {
         state.register_udf(function)?;
     }
-    for function in link::functions().aggregates {
+    for function in functions::aggregates().into_iter().chain(link::functions().aggregates) {
         state.register_udaf(function)?;
     }
     Ok(())

@@ -9,20 +9,20 @@ with assembled as (
         'https://zakupki.gov.ru/epz/order/extendedsearch/results.html?searchString=' || external_id as source_url,
         max(law) as law,
         max(procedure_name) as procedure_name,
-        first_value(source_status order by lot_number) as source_status,
+        arg_min(source_status, lot_number) as source_status,
         min(published_at) as published_at,
         max(deadline_at) as deadline_at,
         max(auction_at) as auction_at,
         case when coalesce(min(currency) = max(currency), true) then sum(lot_price)::decimal(18, 2) end as initial_price,
         case when min(currency) = max(currency) then max(currency) end as currency,
-        first_value(customer_name order by lot_number) as customer_name,
+        arg_min(customer_name, lot_number) as customer_name,
         -- The export has no INN, but the 4th to 13th digits of a purchase's identification code are the customer's.
         max(case when length(purchase_code) = 36 then substr(purchase_code, 4, 10) end) as customer_inn,
         max(organizer_name) as organizer_name,
         null::text as organizer_inn,
         null::text as delivery_place,
         null::text as stated_region_code,
-        first_value(okpd2_code order by lot_number) ignore nulls as okpd2_code,
+        arg_min(okpd2_code, lot_number) as okpd2_code,
         '[' || string_agg(
             json_object('lot', lot_number, 'title', coalesce(lot_title, title), 'price', lot_price, 'currency', currency),
             ',' order by lot_number

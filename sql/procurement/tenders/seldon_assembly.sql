@@ -1,40 +1,44 @@
 -- One row per tender, from its latest purchase, workbook row and protocols.
 --
 -- Status, dates and prices come from the newest record that has them, and descriptions from the fullest kind.
-with assembled as (
+with ranked as (
+    select *, preference - 10 * _position::bigint as age from parts
+),
+
+assembled as (
     select
         _state,
         external_id,
         max(_record) as _record,
-        first_value(notification_number order by preference) ignore nulls as notification_number,
-        first_value(title order by preference) ignore nulls as title,
-        first_value(source_url order by preference) ignore nulls as source_url,
-        first_value(law order by preference) ignore nulls as law,
-        first_value(procedure_name order by preference) ignore nulls as procedure_name,
-        first_value(published_at order by preference) ignore nulls as published_at,
-        first_value(source_status order by _observed_at desc, preference) ignore nulls as source_status,
-        first_value(deadline_at order by _observed_at desc, preference) ignore nulls as deadline_at,
-        first_value(auction_at order by _observed_at desc, preference) ignore nulls as auction_at,
-        first_value(results_date order by _observed_at desc, preference) ignore nulls as results_date,
-        first_value(initial_price order by _observed_at desc, preference) ignore nulls as initial_price,
-        first_value(currency order by _observed_at desc, preference) ignore nulls as currency,
-        first_value(final_price order by _observed_at desc, preference) ignore nulls as final_price,
-        first_value(customer_name order by preference) ignore nulls as customer_name,
-        first_value(customer_inn order by preference) ignore nulls as customer_inn,
-        first_value(customer_kpp order by preference) ignore nulls as customer_kpp,
-        first_value(organizer_name order by preference) ignore nulls as organizer_name,
-        first_value(organizer_inn order by preference) ignore nulls as organizer_inn,
-        first_value(delivery_place order by preference) ignore nulls as delivery_place,
-        first_value(stated_region_code order by preference) ignore nulls as stated_region_code,
-        first_value(okpd2_code order by preference) ignore nulls as okpd2_code,
-        first_value(bid_security order by preference) ignore nulls as bid_security,
-        first_value(contract_security order by preference) ignore nulls as contract_security,
-        first_value(lots_json order by preference) ignore nulls as lots_json,
-        first_value(objects_json order by preference) ignore nulls as objects_json,
+        arg_min(notification_number, preference) as notification_number,
+        arg_min(title, preference) as title,
+        arg_min(source_url, preference) as source_url,
+        arg_min(law, preference) as law,
+        arg_min(procedure_name, preference) as procedure_name,
+        arg_min(published_at, preference) as published_at,
+        arg_min(source_status, age) as source_status,
+        arg_min(deadline_at, age) as deadline_at,
+        arg_min(auction_at, age) as auction_at,
+        arg_min(results_date, age) as results_date,
+        arg_min(initial_price, age) as initial_price,
+        arg_min(currency, age) as currency,
+        arg_min(final_price, age) as final_price,
+        arg_min(customer_name, preference) as customer_name,
+        arg_min(customer_inn, preference) as customer_inn,
+        arg_min(customer_kpp, preference) as customer_kpp,
+        arg_min(organizer_name, preference) as organizer_name,
+        arg_min(organizer_inn, preference) as organizer_inn,
+        arg_min(delivery_place, preference) as delivery_place,
+        arg_min(stated_region_code, preference) as stated_region_code,
+        arg_min(okpd2_code, preference) as okpd2_code,
+        arg_min(bid_security, preference) as bid_security,
+        arg_min(contract_security, preference) as contract_security,
+        arg_min(lots_json, preference) as lots_json,
+        arg_min(objects_json, preference) as objects_json,
         max(protocol_date) as protocol_date,
         '[' || string_agg(btrim(participants_json, '[]'), ',' order by protocol_date, participants_json) || ']'
             as participants_json
-    from parts
+    from ranked
     group by _state, external_id
 )
 

@@ -72,5 +72,6 @@ select
     coalesce(match_words(currency_name, (select array_agg([words, currency]) from currencies)), currency_name) as currency,
     case when _kind = 'results_payload' then published_on end as protocol_date,
     case when _kind <> 'results_payload' then lots_json end as lots_json,
-    * exclude (_record, _kind, seldon_id, report_id, currency_name, published_on, lots_json)
+    case when _kind <> 'results_payload' then published_at end as published_at,
+    * exclude (_record, _kind, seldon_id, report_id, currency_name, published_on, published_at, lots_json)
 from records

@@ -11,6 +11,9 @@ fn session() -> SessionContext {
     for udf in super::all() {
         session.register_udf(udf.as_ref().clone());
     }
+    for udaf in super::aggregates() {
+        session.register_udaf(udaf.as_ref().clone());
+    }
     session
 }
 
@@ -53,5 +56,26 @@ fn only_a_rounded_code_is_a_mangled_key() {
     }
     for key in ["", "1E10", "12e345", "5C1", "1.5", "1,2E+", "1e5f0c2a-0000", "1.2E+13-a", "E+1"] {
         assert!(!super::is_mangled_key(key), "{key}");
+    }
+}
+
+#[tokio::test]
+async fn arg_min_agrees_with_first_value_over_many_batches() {
+    let session = session();
+    session.sql("set datafusion.execution.batch_size = 64").await.unwrap();
+    // A group that follows the order of the rows is emitted piece by piece, and any other at the end.
+    for group in ["value % 300", "value / 7"] {
+        let query = format!(
+            "with parts as (
+                select {group} as g, value * 7919 % 2003 as r, case when value % 3 > 0 then content_id(value) end as v
+                from generate_series(1, 2000)
+            ), picks as (
+                select arg_min(v, r) filter (where r % 5 > 0) as ours,
+                    first_value(v order by r) filter (where r % 5 > 0 and v is not null) as theirs
+                from parts group by g
+            )
+            select count(ours) > 150 and bool_and(ours is not distinct from theirs) from picks"
+        );
+        assert_eq!(answer(&session, &query).await.unwrap(), "true", "{group}");
     }
 }

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import math
 import os
 import random
 import re
@@ -15,10 +16,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,10 +70,24 @@ async def send(port: int, numbers: Iterator[int], turns: Iterator[float], until:
                 load.refused += 1
 
 
-async def press(port: int, numbers: Iterator[int], options: argparse.Namespace, seconds: float) -> Load:
+async def crash(load: Load, leads: int, kill: Callable[[], None]) -> None:
+    """Kills the server at a random moment, once it has answered this many leads."""
+    while len(load.stored) + load.refused < leads:
+        await asyncio.sleep(0.05)
+    await asyncio.sleep(random.random())
+    kill()
+
+
+async def press(
+    port: int, numbers: Iterator[int], options: argparse.Namespace, kill: Callable[[], None] | None = None
+) -> Load:
     load, began = Load(), time.perf_counter()
+    until = math.inf if kill else began + options.seconds
+    crashing = asyncio.create_task(crash(load, 4 * options.clients, kill)) if kill else None
     turns = itertools.count(began, 1 / options.rate) if options.rate else iter(time.perf_counter, None)
-    await asyncio.gather(*(send(port, numbers, turns, began + seconds, load) for _ in range(options.clients)))
+    await asyncio.gather(*(send(port, numbers, turns, until, load) for _ in range(options.clients)))
+    if crashing and not crashing.done():
+        sys.exit("the server dropped its clients before it was killed")
     took, cuts = time.perf_counter() - began, statistics.quantiles(load.seconds, n=100)
     print(
         f"  {len(load.seconds) / took:.0f} leads/s from {options.clients} clients, p50 {cuts[49] * 1000:.0f} ms, "
@@ -139,13 +153,12 @@ def main() -> int:
                     print("Pages")
                     time_pages(port)
                 print("Webhooks")
-                stored = asyncio.run(press(port, numbers, options, options.seconds)).stored
+                stored = asyncio.run(press(port, numbers, options)).stored
                 if not options.no_pages:
                     print("Pages after those commits")
                     time_pages(port)
                 print("Webhooks until kill -9")
-                threading.Timer(options.seconds / 4 + random.random(), server.kill).start()
-                stored |= asyncio.run(press(port, numbers, options, options.seconds + 2)).stored
+                stored |= asyncio.run(press(port, numbers, options, server.kill)).stored
             finally:
                 server.kill()
 

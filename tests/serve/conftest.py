@@ -7,12 +7,14 @@ import re
 import shutil
 import subprocess
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
 
 HOSTILE = '=1+1 <img src=x onerror="document.title=1"><script>document.title=1</script>'
-CONTRACT = "Проект договора.\nЗаказчик выплачивает аванс в размере 30 % от цены договора.\n"
+CONTRACT = """<w:document xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"><w:body>
+<w:p><w:r><w:t>Заказчик выплачивает аванс в размере 30 % от цены договора.</w:t></w:r></w:p></w:body></w:document>"""
 
 
 class Lake:
@@ -88,8 +90,10 @@ def lake(tmp_path_factory):
     )
     permits = [glasshouse | {"title": "Тепличный комплекс Заречье, 1 этап"}, elevator | {"title": "Элеватор Степной"}]
     lake.ingest("permits", "2025-03-02", permits)
-    (lake.folder / "contract.txt").write_text(CONTRACT, encoding="utf-8")
-    lake.run("docs", "add", "leads:1", str(lake.folder / "contract.txt"))
+    with zipfile.ZipFile(lake.folder / "contract.docx", "w") as contract:
+        contract.writestr("[Content_Types].xml", "<Types/>")
+        contract.writestr("word/document.xml", CONTRACT)
+    lake.run("docs", "add", "leads:1", str(lake.folder / "contract.docx"))
     lake.run("link", "add", "leads", "permits")
     return lake
 

@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,12 +60,13 @@ def days_of(dumps: Path) -> list[tuple[Path, int]]:
 def rows(lake: Lake, dumps: Path) -> None:
     (first, count), (second, _), *_ = days_of(dumps)
     lake.run("init", "--pack", "procurement")
-    for phase, work in {
+    phases: dict[str, Callable[[], float]] = {
         "first load": lambda: lake.refresh(first) + lake.export(),
         "daily refresh": lambda: lake.refresh(second),
         "export": lake.export,
         "rebuild": lambda: lake.run("rebuild") + lake.export(),
-    }.items():
+    }
+    for phase, work in phases.items():
         lake.peak = 0
         seconds = work()
         print(f"{phase:14} {seconds:6.2f} s  {1e6 * seconds / count:5.2f} µs a row  {lake.peak / 1e6:5.0f} MB")

@@ -107,7 +107,9 @@ async fn stage_and_publish(
         let target = target.clone();
         async move { stage(frame, target).await.map_err(|error| error.at(&view)).map(|staged| (view, staged)) }
     };
-    let staged: Vec<_> = stream::iter(frames).map(stage).buffer_unordered(VIEWS_AT_ONCE).try_collect().await?;
+    // After a failure the others are waited for, since one that is cut off would leave its file behind.
+    let staged: Vec<_> = stream::iter(frames).map(stage).buffer_unordered(VIEWS_AT_ONCE).collect().await;
+    let staged = staged.into_iter().collect::<Result<Vec<_>>>()?;
 
     let publish = async {
         let mut manifest = Manifest::older_than(target, commit).await?.unwrap_or_default();

@@ -20,7 +20,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-COUNTS = "select count(*), count(*) filter (where is_active), (select count(*) from entity_snapshots) from entities"
+COUNTS = "select count(*) n, count(*) filter (where is_active) a, (select count(*) from entity_snapshots) from entities"
 
 
 @dataclass

@@ -36,12 +36,14 @@ const PUBLIC: &str = "public";
 const PG_CATALOG: &str = "pg_catalog";
 
 /// Queries of the JDBC driver that DataFusion cannot run: the phrases that tell each, and the query in its place.
-const STAND_INS: [(&[&str], &str); 5] = [
+const STAND_INS: [(&[&str], &str); 7] = [
     (&["_pg_expandarray", "as index_name"], include_str!("sql/indexes.sql")),
     (&["_pg_expandarray", "as pk_name"], include_str!("sql/primary_keys.sql")),
     (&["pg_constraint", "as fk_name"], include_str!("sql/foreign_keys.sql")),
     (&["pg_settings", "name='max_index_keys'"], include_str!("sql/index_keys.sql")),
     (&["select t.typname,t.oid from", "(select c.relkind = 'c'"], include_str!("sql/types.sql")),
+    (&["array_in'::regproc as is_array", "pg_type.oid = $1"], include_str!("sql/type_kind.sql")),
+    (&["array_in'::regproc as is_array"], include_str!("sql/type_kinds.sql")),
 ];
 
 pub struct Catalog {

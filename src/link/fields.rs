@@ -63,7 +63,12 @@ fn align(corpus: &Corpus, settings: &Settings, likely: &[[usize; 2]]) -> Vec<[us
         let mean = |values: &[f32], prior: f32| values.iter().sum::<f32>() / (values.len() as f32 + prior);
         mean(&paired, 3.0) - mean(&chance, 0.01)
     };
-    let every: Vec<_> = (0..left.len()).flat_map(|a| (0..right.len()).map(move |b| [a, b])).collect();
+    // An empty column, such as one of blanked ids, is no field: the number of fields is itself a signal.
+    let [ours, theirs]: [Vec<usize>; 2] = corpus
+        .sides
+        .each_ref()
+        .map(|side| (0..side.values.len()).filter(|&column| side.values[column].iter().any(Option::is_some)).collect());
+    let every: Vec<_> = ours.iter().flat_map(|&a| theirs.iter().map(move |&b| [a, b])).collect();
     let mut ranked: Vec<_> = (every.into_par_iter())
         .filter(|[a, b]| settings.weight(&left[*a]) > 0.0 && settings.weight(&right[*b]) > 0.0)
         .map(|[a, b]| (if left[a] == right[b] { MIN_LIFT + lift([a, b]).max(0.0) } else { lift([a, b]) }, [a, b]))

@@ -26,7 +26,7 @@ use crate::store::{Durability, STAGING, Staged, Store};
 pub use manifest::{ExportedView, Manifest};
 
 /// Each view in flight holds its joins and a few row groups in memory.
-const VIEWS_AT_ONCE: usize = 3;
+const VIEWS_AT_ONCE: usize = 2;
 
 /// The `[export]` table.
 #[derive(Debug, Default, Deserialize)]

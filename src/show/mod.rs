@@ -76,6 +76,9 @@ pub async fn entity(snapshot: &Snapshot, key: &str) -> Result<Option<Entity>> {
         return Err(Error::Usage(format!("several sources have `{key}`; give one of {}", keys.join(", "))));
     }
     let Some(mut entity) = found.into_iter().next() else { return Ok(None) };
+    // Planning these takes longer than running them, and the links take as long as all the rest.
+    let (shared, id) = (snapshot.clone(), entity.id.clone());
+    let links = tokio::spawn(async move { ask(&shared, include_str!("links.sql"), &id).await });
     let values = include_str!("values.sql").replace("{source}", &entity.source_system);
     entity.values = texts(&ask(snapshot, &values, &entity.id).await?)?;
     entity.versions = rows(&ask(snapshot, include_str!("versions.sql"), &entity.id).await?)?;
@@ -86,7 +89,7 @@ pub async fn entity(snapshot: &Snapshot, key: &str) -> Result<Option<Entity>> {
             }
         }
     }
-    entity.links = rows(&ask(snapshot, include_str!("links.sql"), &entity.id).await?)?;
+    entity.links = rows(&links.await??)?;
     Ok(Some(entity))
 }
 

@@ -12,7 +12,7 @@ use super::{MAX_MESSAGE_BYTES, failed, session};
 use crate::error::Result;
 
 /// Serves until the process ends. Executors reach it as `host`. One that has been silent for `timeout_seconds`
-/// counts as lost, and a job that has had no executor for as long fails.
+/// counts as lost, and running jobs fail that long after the last one is lost.
 pub async fn run_scheduler(listener: TcpListener, host: String, timeout_seconds: u64) -> Result<()> {
     let config = SchedulerConfig {
         external_host: host,

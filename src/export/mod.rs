@@ -12,6 +12,7 @@ mod manifest;
 mod plain;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::dataframe::DataFrame;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -107,8 +108,11 @@ async fn stage_and_publish(
         let target = target.clone();
         async move { stage(frame, target).await.map_err(|error| error.at(&view)).map(|staged| (view, staged)) }
     };
-    // After a failure the others are waited for, since one that is cut off would leave its file behind.
-    let staged: Vec<_> = stream::iter(frames).map(stage).buffer_unordered(VIEWS_AT_ONCE).collect().await;
+    // After a failure no view is begun, and those under way are waited for: one cut off would leave its file behind.
+    let has_failed = AtomicBool::new(false);
+    let frames = stream::iter(frames).take_while(|_| std::future::ready(!has_failed.load(Ordering::Relaxed)));
+    let staged = frames.map(stage).buffer_unordered(VIEWS_AT_ONCE);
+    let staged: Vec<_> = staged.inspect_err(|_| has_failed.store(true, Ordering::Relaxed)).collect().await;
     let staged = staged.into_iter().collect::<Result<Vec<_>>>()?;
 
     let publish = async {

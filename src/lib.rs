@@ -23,61 +23,48 @@
 //! # }
 //! ```
 //!
-//! The library's interface is what this page lists. The hidden modules serve the `varve` command, and may change in
-//! any release.
+//! The library's interface is what this page lists. The hidden modules serve the `varve` command, its tests and its
+//! benches, and may change in any release.
 
-mod error;
-mod json;
-mod time;
-
-#[cfg(feature = "cluster")]
-#[doc(hidden)]
-pub mod cluster;
-#[doc(hidden)]
-pub mod config;
-#[doc(hidden)]
-pub mod declare;
-#[doc(hidden)]
-pub mod documents;
 pub mod export;
+pub mod refresh;
+
 #[doc(hidden)]
-pub mod functions;
-#[doc(hidden)]
-pub mod ingest;
-#[doc(hidden)]
-pub mod lake;
+pub mod cli;
 #[doc(hidden)]
 pub mod link;
 #[doc(hidden)]
 pub mod output;
 #[doc(hidden)]
-pub mod parquet;
-#[doc(hidden)]
-pub mod pull;
-#[doc(hidden)]
-pub mod query;
-#[doc(hidden)]
 pub mod read;
-pub mod refresh;
-#[doc(hidden)]
-pub mod review;
-#[doc(hidden)]
-pub mod serve;
-#[doc(hidden)]
-pub mod show;
 #[doc(hidden)]
 pub mod store;
 #[doc(hidden)]
 pub mod upkeep;
 
+#[cfg(feature = "cluster")]
+mod cluster;
+mod config;
+mod declare;
+mod documents;
+mod error;
+mod functions;
+mod ingest;
+mod json;
+mod lake;
+mod parquet;
+mod pull;
+mod query;
+mod review;
+mod serve;
+mod show;
+mod time;
+
 /// The DataFusion whose frames and batches queries give.
 pub use datafusion;
 pub use error::{Error, Result};
-#[doc(inline)]
 pub use ingest::{Intake, Original, Outcome, Progress};
-#[doc(inline)]
 pub use lake::{Batch, Lake, LakeOptions, Mode, Status};
-#[doc(inline)]
 pub use query::{AsOf, QueryOptions, Snapshot};
 #[doc(inline)]
 pub use store::Store;

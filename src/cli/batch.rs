@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use crate::output::{Format, Printer, count};
+use crate::{Batch, Error, Lake, Result};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
-use varve::output::{Format, Printer, count};
-use varve::{Batch, Error, Lake, Result};
 
 use super::report::{self, batch_json, short};
 use super::terminal::{self, time};
@@ -72,7 +72,7 @@ fn changed(app: &App, batch: &Batch) -> Result<()> {
 }
 
 async fn purge(app: &App, lake: &Lake, id: &str) -> Result<()> {
-    let purged = progress::spinning("Erasing", varve::upkeep::purge(lake, id)).await?;
+    let purged = progress::spinning("Erasing", crate::upkeep::purge(lake, id)).await?;
     if app.json {
         return terminal::json(&purged);
     }
@@ -90,7 +90,7 @@ async fn list(app: &App, lake: &Lake, source: Option<&str>, held: bool) -> Resul
     let is_own = |batch: &Batch| lake.config().sources.get(&batch.source).is_none_or(|source| source.entities);
     let mut batches: Vec<&Batch> = state.batches().map(Arc::as_ref).collect();
     batches.retain(|batch| source.map_or(held || is_own(batch), |source| source.name == batch.source));
-    batches.retain(|batch| !held || batch.status == varve::Status::Held);
+    batches.retain(|batch| !held || batch.status == crate::Status::Held);
     batches.sort_by_key(|batch| batch.observed_at);
     if app.json {
         return terminal::json(&batches.into_iter().map(batch_json).collect::<Vec<_>>());

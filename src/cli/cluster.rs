@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use varve::{Lake, Result};
+use crate::{Lake, Result};
 
 use super::App;
 pub use built::run;
@@ -75,9 +75,9 @@ impl Place {
 mod built {
     use std::net::SocketAddr;
 
-    use varve::cluster::{self, Executor};
-    use varve::lake::SessionHook;
-    use varve::{Error, Result};
+    use crate::cluster::{self, Executor};
+    use crate::lake::SessionHook;
+    use crate::{Error, Result};
 
     use super::{App, Args, Role};
     use crate::cli::Status;
@@ -118,8 +118,8 @@ mod built {
 
 #[cfg(not(feature = "cluster"))]
 mod built {
-    use varve::lake::SessionHook;
-    use varve::{Error, Result};
+    use crate::lake::SessionHook;
+    use crate::{Error, Result};
 
     use super::{App, Args};
     use crate::cli::Status;

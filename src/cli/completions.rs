@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use crate::Result;
 use clap::CommandFactory;
-use varve::Result;
 
 use super::{Cli, Status};
 

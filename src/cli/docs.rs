@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::Result;
+use crate::documents::{self, Added, PageState};
+use crate::output::count;
 use serde_json::json;
-use varve::Result;
-use varve::documents::{self, Added, PageState};
-use varve::output::count;
 
 use super::{App, Status, progress, terminal};
 

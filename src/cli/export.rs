@@ -1,9 +1,9 @@
 //! `varve export`
 
-use varve::Result;
-use varve::export::{self, Manifest};
-use varve::output::count;
-use varve::store::Store;
+use crate::Result;
+use crate::export::{self, Manifest};
+use crate::output::count;
+use crate::store::Store;
 
 use super::{App, Status, cluster, progress, terminal};
 

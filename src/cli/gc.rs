@@ -1,10 +1,10 @@
 //! `varve gc`
 
+use crate::Result;
+use crate::output::count;
+use crate::upkeep::{self, GRACE};
 use chrono::TimeDelta;
 use indicatif::HumanBytes;
-use varve::Result;
-use varve::output::count;
-use varve::upkeep::{self, GRACE};
 
 use super::{App, Status, progress, terminal};
 

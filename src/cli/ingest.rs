@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use varve::{Error, Intake, Original, Progress, Result};
+use crate::{Error, Intake, Original, Progress, Result};
 
 use super::{App, Status, progress, report};
 

@@ -1,6 +1,6 @@
 //! `varve init`
 
-use varve::{Lake, Result};
+use crate::{Lake, Result};
 
 use super::{App, Status, terminal};
 
@@ -12,7 +12,7 @@ use super::{App, Status, terminal};
 pub struct Args {
     /// Enable a built-in set of sources and views
     #[arg(long = "pack", value_name = "NAME")]
-    #[arg(value_parser = clap::builder::PossibleValuesParser::new(varve::config::pack_names()))]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(crate::config::pack_names()))]
     packs: Vec<String>,
 }
 

@@ -1,8 +1,8 @@
 //! `varve link`
 
+use crate::Result;
+use crate::review::{self, Verdict};
 use serde_json::json;
-use varve::Result;
-use varve::review::{self, Verdict};
 
 use super::{App, Status, terminal};
 

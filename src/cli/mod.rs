@@ -32,9 +32,9 @@ mod sql;
 mod terminal;
 mod verify;
 
+use crate::lake::SessionHook;
+use crate::{Error, Lake, LakeOptions, Result};
 use clap::{Parser, Subcommand};
-use varve::lake::SessionHook;
-use varve::{Error, Lake, LakeOptions, Result};
 
 /// Raw records in, versioned entities out: an append-only Parquet lake with SQL views
 #[derive(Parser)]
@@ -58,7 +58,7 @@ pub struct App {
     #[arg(long, global = true)]
     pub json: bool,
     /// The memory that queries may hold, such as 2GB [default: half of the machine's]
-    #[arg(long, global = true, env = "VARVE_MEMORY_LIMIT", value_name = "SIZE", value_parser = varve::query::parse_size)]
+    #[arg(long, global = true, env = "VARVE_MEMORY_LIMIT", value_name = "SIZE", value_parser = crate::query::parse_size)]
     pub memory_limit: Option<usize>,
 }
 

@@ -3,8 +3,8 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use crate::Progress;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use varve::Progress;
 
 const PATIENCE: Duration = Duration::from_millis(300);
 const FRAME: Duration = Duration::from_millis(100);

@@ -1,7 +1,7 @@
 //! `varve pull`
 
-use varve::Result;
-use varve::pull::{self, When};
+use crate::Result;
+use crate::pull::{self, When};
 
 use super::{App, Status, progress, report};
 

@@ -1,6 +1,6 @@
 //! `varve rebuild`
 
-use varve::Result;
+use crate::Result;
 
 use super::{App, Status, cluster, progress, terminal};
 

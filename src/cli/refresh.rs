@@ -1,9 +1,9 @@
 //! `varve refresh`
 
+use crate::output::{Format, Printer, count};
+use crate::refresh::{self, Change, FailedCheck, Report};
+use crate::{Progress, Result};
 use indicatif::HumanCount;
-use varve::output::{Format, Printer, count};
-use varve::refresh::{self, Change, FailedCheck, Report};
-use varve::{Progress, Result};
 
 use super::report::{self, short};
 use super::terminal::{self, time};

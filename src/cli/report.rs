@@ -1,9 +1,9 @@
 //! What became of batches, for every command that makes them.
 
+use crate::output::count;
+use crate::{Batch, Outcome, Result};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
-use varve::output::count;
-use varve::{Batch, Outcome, Result};
 
 use super::terminal::{self, time};
 use super::{App, Status};
@@ -28,7 +28,7 @@ pub fn warn(outcomes: &[Outcome]) -> Status {
     let mut status = Status::Done;
     for Outcome { file_name, batch, notes, .. } in outcomes {
         notes.iter().for_each(|note| tell!("note: {file_name}: {note}"));
-        if batch.status == varve::Status::Held {
+        if batch.status == crate::Status::Held {
             status = Status::Held;
             tell!("held: {file_name} is stored, but nothing of it applies:");
             batch.hold_reasons.iter().for_each(|reason| tell!("  - {reason}"));

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use varve::Result;
-use varve::serve::{Options, Secret, Secrets, Server, Tls};
+use crate::Result;
+use crate::serve::{Options, Secret, Secrets, Server, Tls};
 
 use super::{App, Status};
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::{Error, Lake, Result, Snapshot};
 use clap::ValueEnum;
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor};
-use varve::{Error, Lake, Result, Snapshot};
 
 use super::sql::{Format, Runner};
 use super::{Status, terminal};
@@ -110,7 +110,7 @@ impl Validator for Words {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let input = context.input().trim();
         let is_command = input.starts_with('\\') || ["", "quit", "exit", "help"].contains(&input);
-        let is_whole = is_command || varve::query::split(input).is_ended;
+        let is_whole = is_command || crate::query::split(input).is_ended;
         Ok(if is_whole { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }

@@ -1,9 +1,9 @@
 //! `varve show`
 
-use varve::output::count;
-use varve::query::retrying;
-use varve::show::{self, Entity, Version};
-use varve::{AsOf, Error, QueryOptions, Result};
+use crate::output::count;
+use crate::query::retrying;
+use crate::show::{self, Entity, Version};
+use crate::{AsOf, Error, QueryOptions, Result};
 
 use super::report::short;
 use super::terminal::{self, time};
@@ -57,7 +57,7 @@ fn print(entity: &Entity) {
         say!("  {}{confidence}  {}  {}", link.link_type, link.canonical_key, link.title.as_deref().unwrap_or_default());
         link.evidence_json
             .iter()
-            .flat_map(|json| varve::link::describe(json))
+            .flat_map(|json| crate::link::describe(json))
             .for_each(|reason| say!("      {reason}"));
     }
     if entity.links.len() > LINKS_SHOWN {

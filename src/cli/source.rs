@@ -5,12 +5,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::declare::{self, Request};
+use crate::output::{Format, Printer};
+use crate::read::Settings;
+use crate::{Batch, Error, Lake, Result};
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use serde_json::json;
-use varve::declare::{self, Request};
-use varve::output::{Format, Printer};
-use varve::read::Settings;
-use varve::{Batch, Error, Lake, Result};
 
 use super::report::short;
 use super::terminal::{self, time};
@@ -137,7 +137,7 @@ async fn list(app: &App, lake: &Lake) -> Result<()> {
         Summary {
             name: &source.name,
             batches: batches().count() as u64,
-            held: batches().filter(|batch| batch.status == varve::Status::Held).count() as u64,
+            held: batches().filter(|batch| batch.status == crate::Status::Held).count() as u64,
             last: batches().max_by_key(|batch| batch.observed_at),
         }
     });

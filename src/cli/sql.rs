@@ -3,10 +3,10 @@
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
 
+use crate::output::{self, Printer};
+use crate::query::retrying;
+use crate::{AsOf, Error, Lake, QueryOptions, Result};
 use futures::TryStreamExt;
-use varve::output::{self, Printer};
-use varve::query::retrying;
-use varve::{AsOf, Error, Lake, QueryOptions, Result};
 
 use super::{App, Status, cluster, shell, terminal};
 
@@ -86,7 +86,7 @@ impl Runner {
         if let Some(name) = script.trim().trim_end_matches(';').strip_prefix("\\d") {
             return self.describe(name.trim()).await;
         }
-        let queries = varve::query::split(script).queries;
+        let queries = crate::query::split(script).queries;
         if queries.is_empty() {
             return Err(Error::Usage("there is no query; try `varve sql '\\d'` for a list of the views".into()));
         }

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 
+use crate::Result;
+use crate::output::escape;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::Serialize;
-use varve::Result;
-use varve::output::escape;
 
 /// Standard output. When its reader leaves, as `head` does, the process ends quietly.
 pub struct Stdout(io::Stdout);

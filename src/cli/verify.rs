@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use varve::output::count;
-use varve::upkeep::{self, Damage, Part};
-use varve::{Original, Result};
+use crate::output::count;
+use crate::upkeep::{self, Damage, Part};
+use crate::{Original, Result};
 
 use super::report::short;
 use super::{App, Status, progress, terminal};

@@ -23,7 +23,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 pub use identity::content_id;
 pub use number::{DecimalMark, is_mangled_key, parse_decimal};
 pub use text::{clean, parse_bool};
-pub use time::{DateOrder, parse_date, parse_time};
+pub use time::{DateOrder, parse_time};
 
 /// Part of every cache fingerprint. Raise it when a function's answer changes.
 pub const VERSION: u32 = 1;

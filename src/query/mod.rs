@@ -34,7 +34,7 @@ use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use catalog::View;
 pub use memory::parse_size;
-pub use script::{Script, split};
+pub use script::split;
 pub(crate) use source::Needs;
 pub(crate) use sweep::{clear as clear_cache, damaged as damaged_in_cache};
 

@@ -208,8 +208,8 @@ async fn data_and_its_folders_are_synced_before_the_commit_that_names_them() {
         let at = steps[from..].iter().position(|step| step.0 == operation && step.1 == path);
         from + at.unwrap_or_else(|| panic!("no {operation:?} of {path:?} in {steps:#?}"))
     };
-    let commit_path = varve::lake::log::path(3);
-    let commit = find(Operation::Name, &commit_path, find(Operation::Sync, &commit_path, 0));
+    let commit_path = "log/0000000003.json";
+    let commit = find(Operation::Name, commit_path, find(Operation::Sync, commit_path, 0));
     find(Operation::SyncFolder, "log", commit);
     let is_data = |path: &str| path.starts_with("raw/") || path.starts_with("files/");
     let data: Vec<_> =

@@ -56,7 +56,7 @@ fn verify_finds_a_flipped_byte_or_a_missing_file_anywhere_and_names_the_batch() 
         run.says(&format!("{file} is damaged"));
         assert!(file.starts_with("log/") || ids.iter().any(|id| run.stdout.contains(&format!("batch {}", &id[..8]))));
         fs::remove_file(&path).unwrap();
-        if file != varve::lake::log::LATEST {
+        if file != "log/latest.json" {
             lake.exits(1, &["verify"]).says(&format!("{file} is missing"));
         }
         fs::write(&path, bytes).unwrap();
@@ -154,7 +154,7 @@ fn gc_removes_only_its_own_files_that_nothing_names_or_writes() {
 fn gc_removes_nothing_when_the_log_has_lost_its_end() {
     let (lake, _) = stock::loaded();
     let raw = files(&lake.root(), "raw");
-    fs::remove_file(lake.root().join(varve::lake::log::path(4))).unwrap();
+    fs::remove_file(lake.root().join("log/0000000004.json")).unwrap();
     lake.exits(1, &["gc", "--older-than", "0"]).says("varve verify");
     fs::remove_dir_all(lake.root().join("log")).unwrap();
     lake.exits(1, &["gc", "--older-than", "0"]);
@@ -205,7 +205,7 @@ fn a_purge_reaches_bundles_and_refresh_does_not_undo_it() {
 #[test]
 fn a_newer_format_is_refused_by_every_command() {
     let lake = stock::empty();
-    lake.file(&format!("lake/{}", varve::lake::log::path(2)), r#"{"format":99,"something":"else"}"#);
+    lake.file("lake/log/0000000002.json", r#"{"format":99,"something":"else"}"#);
     let file = lake.file(DAYS[0].0, DAYS[0].1);
     for command in [&["sql", "select 1"][..], &["ingest", "stock", &file], &["verify", "--repair"], &["gc"]] {
         lake.exits(1, command).says("format 99").says("upgrade varve");

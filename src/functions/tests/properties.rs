@@ -12,9 +12,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::functions::{
-    DateOrder, DecimalMark, all, clean, is_mangled_key, parse_date, parse_decimal, parse_time, udf,
-};
+use crate::functions::time::parse_date;
+use crate::functions::{DateOrder, DecimalMark, all, clean, is_mangled_key, parse_decimal, parse_time, udf};
 
 /// Pieces of numbers, dates and JSON, which get further into a parser than random characters do.
 const FRAGMENTS: &str =

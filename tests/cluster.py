@@ -55,14 +55,15 @@ class Cluster:
         """The jobs for which an executor has written rows."""
         return {path.name for path in (self.folder / name).glob("varve-executor-*/*") if path.is_dir()}
 
-    def kill_midway(self, name, command):
-        """Runs a command, and kills an executor as soon as that has begun to work for it."""
+    def kill_midway(self, name, command, pause=0):
+        """Runs a command, and kills an executor `pause` seconds after that has begun to work for it."""
         before, deadline = self.jobs(name), time.monotonic() + PATIENCE
         client = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         self.stack.callback(client.kill)
         while self.jobs(name) <= before:
             assert client.poll() is None and time.monotonic() < deadline, f"executor {name} got no task"
             time.sleep(0.01)
+        time.sleep(pause)
         self.executors[name].kill()
         out, errors = client.communicate(timeout=PATIENCE)
         return client.returncode, out, errors
@@ -118,7 +119,8 @@ def check(binary, folder, stack):
     assert run(*slow, *cluster.flags) == answer
     print("a damaged cache is derived again")
 
-    status, out, errors = cluster.kill_midway("a", [*slow, *cluster.flags])
+    # After a second it holds the rows of several stages, which must be neither lost nor counted twice.
+    status, out, errors = cluster.kill_midway("a", [*slow, *cluster.flags], pause=1)
     assert (status, out) == (0, answer) or (status == 1 and out.count("\n") <= 1 and cluster.url in errors), errors
     print("with one executor killed, the job", "fails clearly" if status else "finishes")
 
@@ -126,6 +128,10 @@ def check(binary, folder, stack):
     assert status == 1 and cluster.url in errors, errors
     assert exported(folder / "together") == alone
     print("with the last one killed, the export fails and the previous one stays")
+
+    late = subprocess.run([*slow, *cluster.flags], capture_output=True, text=True, timeout=PATIENCE, check=False)
+    assert late.returncode == 1 and "no executor" in late.stderr, late.stderr
+    print("with no executor, a new job fails")
 
 
 if __name__ == "__main__":

@@ -28,13 +28,16 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
 
 use super::windows::MakePortable;
-use super::{Address, MAX_MESSAGE_BYTES, job_prefix};
+use super::{Address, MAX_MESSAGE_BYTES, job_prefix, watch};
 use crate::error::Error;
 use crate::lake::SessionHook;
 use crate::query::shipped::{self, Scanned};
 use crate::store::Store;
 
 type Plan = Arc<dyn ExecutionPlan>;
+
+/// One loss can cost two: a task misses the executor's rows, and then the scheduler misses the executor.
+const ATTEMPTS: usize = 5;
 
 /// For [`crate::lake::LakeOptions`]: makes a lake's queries run on the cluster of `scheduler`, each step in up to
 /// `partitions` tasks.
@@ -115,14 +118,25 @@ struct Job {
 }
 
 impl Job {
-    async fn submit(self, context: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
+    /// No row is sent before a job has ended, so one that failed can be submitted again.
+    async fn run(self, context: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
+        for _ in 1..ATTEMPTS {
+            match self.submit(&context).await {
+                Err(error) if watch::is_loss(&error.to_string()) => {}
+                ended => return ended,
+            }
+        }
+        self.submit(&context).await
+    }
+
+    async fn submit(&self, context: &TaskContext) -> PlanResult<SendableRecordBatchStream> {
         let (config, codec) = (context.session_config(), BallistaPhysicalExtensionCodec::default());
         let url = format!("http://{}:{}", self.scheduler.host, self.scheduler.port);
         let session = context.session_id();
         execute_physical_plan::<PhysicalPlanNode>(
             url,
             &config.ballista_config(),
-            self.plan,
+            Arc::clone(&self.plan),
             &codec,
             session,
             config.clone(),
@@ -146,7 +160,7 @@ impl PartitionStream for Job {
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let job = self.clone();
-        let rows = futures::stream::once(self.clone().submit(context)).try_flatten();
+        let rows = futures::stream::once(self.clone().run(context)).try_flatten();
         Box::pin(RecordBatchStreamAdapter::new(
             self.schema.clone(),
             rows.map_err(move |error| job.explain(&error).into()),

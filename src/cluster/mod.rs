@@ -13,6 +13,7 @@
 mod client;
 mod executor;
 mod scheduler;
+mod watch;
 mod windows;
 
 use ballista_core::error::BallistaError;

@@ -43,7 +43,7 @@ pub struct Sample {
     pub shadowed: BTreeSet<String>,
     pub skipped: Tally,
     pub rejected: Tally,
-    /// The folded names of the key's columns.
+    /// The key's columns, as the user names them.
     wanted: Vec<String>,
     by_name: HashMap<String, usize>,
     by_folded_name: HashMap<String, usize>,
@@ -81,7 +81,7 @@ impl Sample {
     }
 
     fn read(name: &str, mut file: &File, keys: &[String], settings: &Settings) -> Result<Self> {
-        let mut sample = Self { wanted: keys.iter().map(|key| fold_name(key)).collect(), ..Self::default() };
+        let mut sample = Self { wanted: keys.to_vec(), ..Self::default() };
         sample.has_typed_numbers = read::has_extension(name, &["xlsx", "xlsm", "xlsb", "xls", "ods", "parquet"]);
         file.rewind()?;
         read::read(name, &mut BufReader::with_capacity(1 << 20, file), settings, &mut sample)?;
@@ -89,13 +89,17 @@ impl Sample {
     }
 
     fn has_key(&self) -> bool {
-        self.wanted.iter().all(|name| self.by_folded_name.contains_key(name))
+        self.wanted.iter().all(|name| self.position(name).is_some())
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).or_else(|| self.by_folded_name.get(&fold_name(name))).copied()
     }
 
     /// The position of the column that a flag names.
     pub fn find(&self, flag: &str, name: &str) -> Result<usize> {
         let folded = fold_name(name);
-        if let Some(&index) = self.by_folded_name.get(&folded).filter(|&&index| self.is_mapped(index)) {
+        if let Some(index) = self.position(name).filter(|&index| self.is_mapped(index)) {
             return Ok(index);
         }
         let mut mapped: Vec<_> = (0..self.columns.len()).filter(|&index| self.is_mapped(index)).collect();
@@ -131,20 +135,27 @@ impl Sample {
         indices.iter().map(|&index| format!("{:?}", self.columns[index].name)).collect::<Vec<_>>().join(", ")
     }
 
-    fn column(&mut self, name: &str) -> usize {
+    /// The column of this name. A name not seen before is a new one, unless `alike` finds it in another spelling.
+    fn column(&mut self, name: &str, alike: impl FnOnce(&Self) -> Option<usize>) -> usize {
         if let Some(&index) = self.by_name.get(name) {
             return index;
         }
-        let index = *self.by_folded_name.entry(fold_name(name)).or_insert(self.columns.len());
+        let index = alike(self).unwrap_or(self.columns.len());
         if index == self.columns.len() {
             self.columns.push(Column { name: name.into(), ..Column::default() });
+            // `--key ID` means `id` sooner than `_id`.
+            let meant = self.by_folded_name.entry(fold_name(name)).or_insert(index);
+            if self.columns[*meant].name.starts_with('_') {
+                *meant = index;
+            }
         }
         self.by_name.insert(name.into(), index);
         index
     }
 
     fn flatten<'a>(&mut self, object: &'a str, prefix: &str, cells: &mut Vec<(usize, Cow<'a, str>)>) -> Result<()> {
-        for (key, value) in members(object) {
+        let members = members(object);
+        for &(ref key, value) in &members {
             if self.columns.len() >= read::MOST_COLUMNS {
                 return Err(Error::Input(format!(
                     "the records have over {} paths, as when keys are data. Write this source's mapping by hand",
@@ -156,28 +167,21 @@ impl Sample {
                 self.shadowed.insert(path);
                 continue;
             }
-            let index = self.column(&path);
-            let text = match value.as_bytes().first() {
-                Some(b'{') => {
-                    self.columns[index].is_object = true;
-                    self.flatten(value, &(path + "."), cells)?;
-                    continue;
-                }
-                Some(b'"') => json::unquote(value),
-                Some(b'n') => "".into(),
-                Some(b'[') => {
-                    self.columns[index].has_lists = true;
-                    value.into()
-                }
-                // As a JSON number, 1.234 is no thousand.
-                Some(b'-' | b'0'..=b'9') => {
-                    let mut number = value.into();
-                    read::mark_number(&mut number, 0, None);
-                    Cow::Owned(number)
-                }
-                _ => value.into(),
-            };
-            cells.push((index, text));
+            // A path finds a key in another letter case, and only where the object lacks its own.
+            let is_alike =
+                |other: &str| other.to_lowercase() == key.to_lowercase() && members.iter().all(|(own, _)| own != other);
+            let index = self.column(&path, |sample| {
+                sample.columns.iter().position(|column| column.name.strip_prefix(prefix).is_some_and(is_alike))
+            });
+            let column = &mut self.columns[index];
+            column.has_lists |= value.starts_with('[');
+            if value.starts_with('{') {
+                column.is_object = true;
+                let prefix = format!("{}.", column.name);
+                self.flatten(value, &prefix, cells)?;
+            } else {
+                cells.push((index, read::json_cell(value, None)));
+            }
         }
         Ok(())
     }
@@ -204,7 +208,8 @@ impl Sink for Sample {
     fn table(&mut self, table: Table) -> Result<()> {
         let is_json = table.columns == [JSON_COLUMN];
         self.is_json |= is_json;
-        self.layout = (!is_json).then(|| table.columns.iter().map(|name| self.column(name)).collect());
+        self.layout = (!is_json)
+            .then(|| table.columns.iter().map(|name| self.column(name, |sample| sample.position(name))).collect());
         if !table.part.is_empty() && !self.parts.contains(&table.part) {
             self.parts.push(table.part);
         }
@@ -233,9 +238,9 @@ impl Sink for Sample {
                 column.first_values.insert(hash);
             }
         }
-        let part = |name| {
-            let wanted = self.by_folded_name.get(name)?;
-            clean(&cells.iter().find(|(index, _)| index == wanted)?.1)
+        let part = |name: &str| {
+            let wanted = self.position(name)?;
+            clean(&cells.iter().find(|(index, _)| *index == wanted)?.1)
         };
         let parts: Vec<_> = self.wanted.iter().map(|name| part(name).unwrap_or_default()).collect();
         self.key.add(number, &parts.iter().map(Cow::as_ref).collect::<Vec<_>>(), content);

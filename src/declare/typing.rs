@@ -149,7 +149,7 @@ impl Evidence {
         if bare.bytes().all(|byte| byte.is_ascii_digit()) {
             self.longest_digits = self.longest_digits.max(bare.len());
         }
-        let currency = value.replace(bare, "").replace(|letter: char| " \u{a0}+-−–().,".contains(letter), "");
+        let currency = value.replace(bare, "").replace(|letter: char| " +-−–().,".contains(letter), "");
         let has_other_currency = !currency.is_empty() && *self.currency.get_or_insert(currency.clone()) != currency;
         let fault = match value.as_bytes() {
             [b'0', b'0'..=b'9', ..] => "has a leading zero",

@@ -8,12 +8,14 @@ use memchr::{memchr, memchr3};
 
 use super::header::HEAD_ROWS;
 use super::table::{Origin, Tabulator};
-use super::text::Text;
+use super::text::{BYTE_ORDER_MARK, Text};
 use super::{Row, Settings, Sink, fold_name, limits};
 use crate::error::{Error, Result};
 
 /// From the least likely inside a value to the most, which settles a tie.
 const SEPARATORS: [u8; 4] = *b"\t;|,";
+/// Programs that date from DOS end a file with Ctrl-Z.
+const END_OF_FILE: &str = "\x1a";
 
 pub fn read(mut text: Text, part: &str, settings: &Settings, sink: &mut dyn Sink) -> Result<()> {
     text.extend()?;
@@ -46,6 +48,7 @@ pub fn read(mut text: Text, part: &str, settings: &Settings, sink: &mut dyn Sink
                 table.push(number, &mut row)?;
                 number += 1;
             }
+            Ending::File if text.rest() == END_OF_FILE => break,
             Ending::File if !text.ended_in_character() => return table.finish_unterminated(number, &mut row),
             _ if text.ended() => return table.finish_cut(number, text.rest()),
             _ if text.rest().len() > limits::ROW_BYTES => {
@@ -106,7 +109,7 @@ enum Ending {
 fn split_row(text: &str, separator: u8, ended: bool, row: &mut Row) -> Ending {
     let bytes = text.as_bytes();
     row.clear();
-    let mut start = 0;
+    let mut start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len_utf8() } else { 0 };
     loop {
         let opening = skip_spaces(bytes, start, separator);
         let quoted = match bytes.get(opening) {

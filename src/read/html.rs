@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
 use regex::bytes::Regex;
+use scraper::node::Element;
 use scraper::{ElementRef, Html, Node, Selector};
 
 use super::header::{self, HEAD_ROWS};
@@ -136,13 +137,28 @@ impl Grid {
             self.spans.resize(self.spans.len().max(end), (0, String::new()));
             self.spans[column..end].fill((last, String::new()));
             // A name that spans the header's levels is given once, as in a workbook.
-            let is_in_header = number == 1 || cell.value().name() == "th" && cell.attr("scope") != Some("row");
-            if !is_in_header {
+            if number > 1 && !heads_columns(cell) {
                 self.spans[column].1 = text;
             }
         }
         Ok(())
     }
+}
+
+/// A `th` beside data heads its row instead.
+fn heads_columns(cell: ElementRef) -> bool {
+    let around = || cell.ancestors().filter_map(ElementRef::wrap);
+    let is_data = |other: ElementRef| other.value().name() == "td" && !shown_text(other).is_empty();
+    around().nth(1).is_some_and(|group| group.value().name() == "thead")
+        || cell.value().name() == "th"
+            && cell.attr("scope") != Some("row")
+            && !around().take(1).flat_map(cells).any(is_data)
+}
+
+/// Sortable tables hide a key to sort by beside the value.
+fn is_seen(element: &Element) -> bool {
+    let hides = |style: &str| style.to_ascii_lowercase().replace(' ', "").contains("display:none");
+    !UNSEEN.contains(&element.name()) && element.attr("hidden").is_none() && !element.attr("style").is_some_and(hides)
 }
 
 fn shown_text(cell: ElementRef) -> String {
@@ -152,7 +168,13 @@ fn shown_text(cell: ElementRef) -> String {
         match next.map(|node| (node, node.value())) {
             None => text.push(' '),
             Some((_, Node::Text(piece))) => text.push_str(piece),
-            Some((node, Node::Element(element))) if !UNSEEN.contains(&element.name()) => {
+            Some((node, Node::Element(element))) if is_seen(element) => {
+                // A footnote's mark must not become the last digit of a number.
+                let is_digit = |letter: char| letter.is_ascii_digit();
+                let raised = ElementRef::wrap(node).filter(|_| element.name() == "sup" && text.ends_with(is_digit));
+                if raised.and_then(|raised| raised.text().next()).is_some_and(|mark| mark.starts_with(is_digit)) {
+                    text.push('^');
+                }
                 if BREAKS.contains(&element.name()) {
                     text.push(' ');
                     pending.push(None);

@@ -36,7 +36,7 @@ use encoding_rs::UTF_8;
 
 use self::format::Format;
 pub(crate) use self::format::has_extension;
-pub use self::json::record_paths;
+pub use self::json::{json_cell, record_paths};
 use self::limits::Allowance;
 pub(crate) use self::limits::COLUMNS as MOST_COLUMNS;
 pub use self::names::fold_name;
@@ -46,7 +46,7 @@ use self::text::Text;
 use crate::error::{Error, Result};
 
 /// Goes up when the same bytes and settings would give other records.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Reads one file, of any format, into `sink`. Errors start with its `name`.
 pub fn read(name: &str, input: &mut dyn BufRead, settings: &Settings, sink: &mut dyn Sink) -> Result<()> {
@@ -114,14 +114,23 @@ fn spooled(input: &mut dyn BufRead, read: impl FnOnce(fs::File) -> Result<()>) -
 
 /// Makes the typed number at `text[start..]` read rightly under the source's decimal mark.
 /// Where none is declared, `1.234` could be a thousand, and `1.2340` cannot.
-pub(crate) fn mark_number(text: &mut String, start: usize, decimal: Option<char>) {
+fn mark_number(text: &mut String, start: usize, decimal: Option<char>) {
     let Some(point) = text[start..].find('.').map(|offset| start + offset) else { return };
     match decimal {
         Some(',') => text.replace_range(point..=point, ","),
-        None if text.len() - point == 4 && text[point + 1..].bytes().all(|byte| byte.is_ascii_digit()) => {
-            text.push('0')
-        }
+        None if looks_like_thousands(&text[start..]) => text.push('0'),
         _ => {}
+    }
+}
+
+/// Whether the point could part thousands, as in `12.345`, and unlike `0.125` or `1234.567`.
+#[inline]
+pub(crate) fn looks_like_thousands(number: &str) -> bool {
+    match number.strip_prefix('-').unwrap_or(number).as_bytes() {
+        [b'1'..=b'9', whole @ .., b'.', a, b, c] => {
+            whole.len() < 3 && whole.iter().chain([a, b, c]).all(u8::is_ascii_digit)
+        }
+        _ => false,
     }
 }
 

@@ -36,9 +36,15 @@ pub fn tidy(text: &str) -> String {
 }
 
 /// Names fit for a [`super::Table`]: an empty one becomes `column 7`, a repeated one `Name (2)`.
+///
+/// Leading underscores are dropped. Of `_id` and `id`, the second keeps its name wherever it stands.
 pub fn distinct<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Vec<String> {
-    let mut taken = HashSet::new();
-    let named = names.into_iter().enumerate().map(|(index, name)| {
+    let names: Vec<_> = names.into_iter().collect();
+    let is_marked = |name: &S| name.as_ref().trim_start().starts_with('_');
+    let mut order: Vec<_> = names.iter().enumerate().collect();
+    order.sort_by_key(|(_, name)| is_marked(name));
+    let (mut named, mut taken) = (vec![String::new(); names.len()], HashSet::new());
+    for (index, name) in order {
         let name = tidy(name.as_ref().trim_start_matches(|letter: char| letter == '_' || letter.is_whitespace()));
         let name = if fold_name(&name).is_empty() { format!("column {}", index + 1) } else { name };
         let (mut candidate, mut count) = (name.clone(), 1);
@@ -46,7 +52,7 @@ pub fn distinct<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Vec<String
             count += 1;
             candidate = format!("{name} ({count})");
         }
-        candidate
-    });
-    named.collect()
+        named[index] = candidate;
+    }
+    named
 }

@@ -33,6 +33,10 @@ pub struct Tabulator<'a> {
     names: Vec<String>,
     /// The header's cells, with any empty ones at its end.
     header_width: usize,
+    /// Rows have the header's width and may end in an empty cell, so one more of those is a sign of shifted values.
+    is_strict: bool,
+    /// How far apart rows usually are: 2 in a file with a blank line after each.
+    spacing: u64,
     narrowest: Option<usize>,
     widenings: u32,
     previous: u64,
@@ -54,6 +58,8 @@ impl<'a> Tabulator<'a> {
             furniture: Furniture::default(),
             names: Vec::new(),
             header_width: 0,
+            is_strict: false,
+            spacing: 1,
             narrowest: None,
             widenings: 0,
             previous: 0,
@@ -87,8 +93,7 @@ impl<'a> Tabulator<'a> {
         if !self.head.as_ref().is_some_and(is_first) && row.filled().next().is_some() && !self.settings.grid {
             self.start()?;
             let is_short = row.width() < self.narrowest.unwrap_or(self.names.len()).min(self.header_width);
-            let apart = number > self.previous + 1 || !self.headings.is_empty();
-            if is_short && matches!(self.furniture.judge(row, apart), Kind::Record | Kind::Lone) {
+            if is_short && matches!(self.furniture.judge(row, self.is_apart(number)), Kind::Record | Kind::Lone) {
                 return self.finish_cut(number, &row.shown(" | "));
             }
         }
@@ -123,6 +128,11 @@ impl<'a> Tabulator<'a> {
         }
         self.header_width = levels.iter().map(|line| line.row.width()).max().unwrap_or(0);
         self.previous = levels.last().map_or(0, |line| line.number);
+        let even = || body.iter().map(|line| &line.row).filter(|row| row.width() == self.header_width);
+        self.is_strict = even().count() * 2 > body.len() && even().any(|row| row.extent() < self.names.len());
+        if body.len() > 2 {
+            self.spacing = body.windows(2).map(|pair| pair[1].number - pair[0].number).min().unwrap_or(1);
+        }
         self.furniture = Furniture::new(levels, &self.names, &body, self.settings)?;
         if matches!(self.origin, Origin::Positioned(Some(_))) {
             self.linked = self.positions(&self.settings.links);
@@ -162,8 +172,12 @@ impl<'a> Tabulator<'a> {
         self.sink.table(self.table.clone())
     }
 
+    fn is_apart(&self, number: u64) -> bool {
+        number > self.previous + self.spacing || !self.headings.is_empty()
+    }
+
     fn place(&mut self, number: u64, row: &mut Row) -> Result<()> {
-        let apart = number > self.previous + 1 || !self.headings.is_empty();
+        let apart = self.is_apart(number);
         self.previous = number;
         let kind = if self.settings.grid { Kind::Record } else { self.furniture.judge(row, apart) };
         match (&kind, &self.lone) {
@@ -204,8 +218,8 @@ impl<'a> Tabulator<'a> {
     /// Why the row cannot be a record.
     fn fault(&self, row: &Row) -> Option<String> {
         let is_delimited = matches!(self.origin, Origin::Delimited) && !self.settings.grid;
-        if is_delimited && row.width() > self.header_width && row.extent() > self.names.len() {
-            let (cells, columns) = (row.extent(), self.names.len());
+        if is_delimited && row.width() > self.header_width && (self.is_strict || row.extent() > self.names.len()) {
+            let (cells, columns) = (row.width(), self.header_width);
             Some(format!("{cells} cells under {columns} columns: a value with a separator in it needs quotes"))
         } else if row.width() > limits::COLUMNS && row.extent() > limits::COLUMNS {
             Some(format!("a cell beyond the limit of {} columns", limits::COLUMNS))

@@ -10,6 +10,9 @@ use crate::error::{Error, Result};
 /// Small enough to stay in the processor's cache from decoding to tokenizing.
 const WINDOW: usize = 128 << 10;
 
+/// Files that were joined end to end have one at the start of a later line.
+pub const BYTE_ORDER_MARK: char = '\u{feff}';
+
 /// Decoded text that has not been consumed yet. A byte order mark overrides the encoding.
 pub struct Text<'a> {
     input: &'a mut dyn BufRead,

@@ -1,5 +1,6 @@
 //! Finding things inside a JSON document, without changing their text.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
@@ -55,14 +56,14 @@ pub fn record_paths(document: &str) -> Vec<String> {
 }
 
 /// A value as a table's cell. A number keeps its digits.
-pub fn cell(value: &str, decimal: Option<char>) -> String {
+pub fn json_cell(value: &str, decimal: Option<char>) -> Cow<'_, str> {
     match value.as_bytes().first() {
-        Some(b'"') => crate::json::unquote(value).into(),
-        Some(b'n') => String::new(),
+        Some(b'"') => crate::json::unquote(value),
+        Some(b'n') => "".into(),
         Some(b'-' | b'0'..=b'9') => {
             let mut number = value.into();
             mark_number(&mut number, 0, decimal);
-            number
+            Cow::Owned(number)
         }
         _ => value.into(),
     }

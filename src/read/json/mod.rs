@@ -9,9 +9,9 @@ mod paths;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-pub use self::envelope::record_paths;
+pub use self::envelope::{json_cell, record_paths};
 use self::paths::Paths;
-use super::text::Text;
+use super::text::{BYTE_ORDER_MARK, Text};
 use super::{File, JSON_COLUMN, Omission, Row, Settings, Sink, Table, format, limits, names};
 use crate::error::{Error, Result};
 use crate::json;
@@ -29,9 +29,12 @@ pub fn read(File { name, part, settings, .. }: File, mut text: Text, sink: &mut 
 }
 
 /// Whether the first two lines open objects, and one of them is whole: the other may be broken.
+/// A line that ends by opening a list is the top of a document.
 fn looks_like_lines(head: &str) -> bool {
     let lines: Vec<_> = head.lines().filter(|line| !line.trim().is_empty()).take(2).collect();
-    lines.len() == 2 && lines.iter().all(|line| line.starts_with('{')) && lines.iter().any(|line| is_json(line))
+    let [first, second] = lines[..] else { return false };
+    let both_open = first.starts_with('{') && second.trim_start_matches(BYTE_ORDER_MARK).starts_with('{');
+    both_open && !first.trim_end().ends_with('[') && (is_json(first) || is_json(second))
 }
 
 fn is_json(text: &str) -> bool {
@@ -58,7 +61,7 @@ impl Records<'_> {
                 text.extend_document().map_err(|error| error.at(format_args!("line {number}")))?;
                 continue;
             }
-            let line = rest[..end.unwrap_or(rest.len())].trim();
+            let line = rest[..end.unwrap_or(rest.len())].trim_start_matches(BYTE_ORDER_MARK).trim();
             if end.is_none() && serde_json::from_str::<IgnoredAny>(line).is_err_and(|error| is_unfinished(&error, line))
             {
                 return if line.is_empty() { Ok(()) } else { self.cut(number, line) };
@@ -86,8 +89,8 @@ impl Records<'_> {
                 }
                 (b',', true) => text.consume(1),
                 _ => {
-                    let place = format!("record {}", self.count + 1);
-                    let Some(length) = value_length(text).map_err(|error| error.at(place))? else {
+                    let placed = |error: Error| error.at(format_args!("record {}", self.count + 1));
+                    let Some(length) = value_length(text).map_err(placed)? else {
                         return self.cut(self.count + 1, text.rest());
                     };
                     self.value(&text.rest()[..length], in_array)?;
@@ -140,7 +143,7 @@ impl Records<'_> {
             return Err(limits::too_wide(header.len()));
         }
         self.paths.take().map_or(Ok(()), |paths| self.sink.json_paths(paths.into_list()))?;
-        let columns = names::distinct(header.iter().map(|name| envelope::cell(name, None)));
+        let columns = names::distinct(header.iter().map(|name| json_cell(name, None)));
         self.sink.table(Table { part: self.part.into(), columns, title: String::new() })?;
         for record in records {
             self.count += 1;
@@ -152,7 +155,7 @@ impl Records<'_> {
                 continue;
             }
             self.row.clear();
-            values.iter().for_each(|value| self.row.push(&envelope::cell(value, self.settings.decimal)));
+            values.iter().for_each(|value| self.row.push(&json_cell(value, self.settings.decimal)));
             self.row.resize(header.len());
             self.sink.row(self.count, &self.row)?;
         }
@@ -204,8 +207,9 @@ impl Records<'_> {
 
 /// Consumes white space, and shows the byte after it.
 fn next_byte(text: &mut Text) -> Result<Option<u8>> {
+    let is_space = |letter: char| letter.is_whitespace() || letter == BYTE_ORDER_MARK;
     loop {
-        text.consume(text.rest().len() - text.rest().trim_start().len());
+        text.consume(text.rest().len() - text.rest().trim_start_matches(is_space).len());
         if !text.rest().is_empty() || text.ended() {
             return Ok(text.rest().bytes().next());
         }

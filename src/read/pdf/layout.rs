@@ -4,6 +4,7 @@
 
 use super::document::{Drawing, Glyph, Style};
 use super::rules::{Rules, TOLERANCE};
+use crate::read::header::is_figure;
 
 /// Baselines this close are one line.
 const SAME_LINE: f32 = 0.3;
@@ -60,8 +61,7 @@ pub(super) struct Cell {
 
 impl Cell {
     pub fn is_number(&self) -> bool {
-        let figure = self.text.trim_start_matches("R$");
-        figure.contains(|c: char| c.is_ascii_digit()) && !figure.contains(char::is_alphabetic)
+        is_figure(&self.text)
     }
 
     fn shares_band(&self, other: &Self) -> bool {

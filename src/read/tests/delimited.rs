@@ -135,3 +135,26 @@ fn limits_are_named() {
     assert!(found[1].starts_with("2 rejected: a cell is over the limit of 16 MB"));
     assert_eq!(found[2], "3: 2|b");
 }
+
+#[test]
+fn an_empty_last_column_does_not_hide_a_shift() {
+    let found = lines("id,name,city,note\n1,a,Oslo,\n2,Smith, Jo,Rome,\n3,c,Bern,x\n", "");
+    assert!(found[2].starts_with("3 rejected: 5 cells under 4 columns"), "{found:?}");
+    assert_eq!(lines("id,name,note\n1,a,,\n2,b,x,\n", "")[1..], ["2: 1|a|", "3: 2|b|x"]);
+}
+
+#[test]
+fn a_name_that_loses_its_underscore_gives_way() {
+    assert_eq!(lines("_id,id,_rev\n1,A,x\n", "")[0], "[] id (2)|id|rev");
+}
+
+#[test]
+fn marks_of_a_files_start_and_end_are_no_data() {
+    let file = |id| format!("\u{feff}\"id\",\"name\"\r\n\"{id}\",\"a\"\r\n");
+    assert_eq!(lines(file(1) + &file(2) + "\x1a", "")[1..], ["2: 1|a", "3 repeated header: id | name", "4: 2|a"]);
+}
+
+#[test]
+fn blank_lines_between_all_rows_set_none_apart() {
+    assert_eq!(lines("firm,note\n\nOak Works,a\n\nAsh Mill,\n\nElm Yard,b\n", "")[2], "5: Ash Mill|");
+}

@@ -57,3 +57,15 @@ fn depth_is_limited() {
     assert!(lines(nested(64), "")[1].starts_with("1: "));
     assert_eq!(lines(nested(100_000), "")[1], "1 rejected: nested deeper than the limit of 64");
 }
+
+#[test]
+fn a_list_of_one_record_on_its_own_line_is_no_json_lines() {
+    assert_eq!(lines("{\"items\":[\n{\"a\":1}\n]}\n", "records = 'items'")[1..], ["1: {\"a\":1}", "paths: a"]);
+}
+
+#[test]
+fn joined_files_may_each_have_a_byte_order_mark() {
+    for file in ["\u{feff}{\"a\":1}\n", "\u{feff}[{\"a\":1}]"] {
+        assert_eq!(lines(file.repeat(2), "")[1..3], ["1: {\"a\":1}", "2: {\"a\":1}"]);
+    }
+}

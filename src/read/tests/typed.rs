@@ -148,3 +148,31 @@ fn a_page_gives_its_largest_table_or_the_selected_one() {
     assert_eq!(lines(&PAGE[..PAGE.len() - 17], "").last().unwrap(), "5 cut");
     refuses("<html><p>Service unavailable</html>", "", "no table");
 }
+
+#[test]
+fn a_cell_of_a_page_reads_as_a_browser_shows_it() {
+    let page = "<table><thead><tr><th>land<th>year<th>area</thead>\
+        <tr><th rowspan=2>Peru<th>2025<td>12<sup>1</sup>\
+        <tr><th>2026<td><span style='display: none'>009</span><i hidden>9</i>9 m<sup>2</sup></table>";
+    assert_eq!(lines(page, "")[1..], ["2: Peru|2025|12^1", "3: Peru|2026|9 m2"]);
+}
+
+#[test]
+fn a_number_is_respelled_only_where_it_could_mislead() {
+    let book = workbook(|sheet| {
+        sheet.write_row(0, 0, ["a", "b", "c", "d", "e"]).unwrap();
+        sheet.write_row(1, 0, [0.125, 12345.678, -12.345, 4276380012345670.0, 4276380012345671.0]).unwrap();
+    });
+    assert_eq!(lines(book, "")[1], "2: 0.125|12345.678|-12.3450|4.27638001234567E+15|4276380012345671");
+}
+
+#[test]
+fn long_sheets_are_chosen_by_their_top_and_read_to_their_end() {
+    let mut book = Workbook::new();
+    for name in ["other", "id"] {
+        let sheet = book.add_worksheet().write_row(0, 0, [name, "count"]).unwrap();
+        sheet.write_row_matrix(1, 0, (1..=20_000).map(|n| [n, n])).unwrap();
+    }
+    let found = lines(book.save_to_buffer().unwrap(), "header_has = 'id'");
+    assert_eq!(found[20_000..], ["20001: 20000|20000", "0 another sheet: Sheet1"]);
+}

@@ -24,7 +24,7 @@ pub fn write(value: &DataRef, padding: usize, decimal: Option<char>, out: &mut S
         DataRef::String(text) | DataRef::DurationIso(text) => out.write_str(text),
         DataRef::DateTimeIso(text) => out.write_str(&text.trim_end_matches("T00:00:00").replacen('T', " ", 1)),
         DataRef::Int(number) => write!(out, "{number:0padding$}"),
-        DataRef::Float(number) if number.fract() == 0.0 && number.abs() < EXACT_INTEGERS => {
+        DataRef::Float(number) if number.fract() == 0.0 && !may_be_rounded(*number) => {
             write!(out, "{:0padding$}", *number as i64)
         }
         DataRef::Float(number) => {
@@ -39,9 +39,14 @@ pub fn write(value: &DataRef, padding: usize, decimal: Option<char>, out: &mut S
     }
 }
 
+/// A spreadsheet makes the sixteenth digit a zero, although a float could often hold it.
+fn may_be_rounded(number: f64) -> bool {
+    number.abs() >= EXACT_INTEGERS || (number.abs() >= 1e15 && number % 10.0 == 0.0)
+}
+
 fn write_float(number: f64, out: &mut String) -> std::fmt::Result {
     // A long code that became a number has lost digits. The exponent shows that, so it cannot pass for a key.
-    if number.abs() >= EXACT_INTEGERS {
+    if may_be_rounded(number) {
         return out.write_str(&format!("{number:E}").replace('E', "E+"));
     }
     let start = out.len();

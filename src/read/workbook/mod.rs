@@ -2,6 +2,7 @@
 
 mod cells;
 mod ods;
+mod xlsx;
 
 use std::fs;
 use std::io::{BufReader, Seek};
@@ -119,15 +120,7 @@ fn links(book: &mut Xlsx<BufReader<fs::File>>, sheet: &str) -> Result<Links> {
 fn rows(book: &mut Book, sheet: &str, decimal: Option<char>, visit: Visit) -> Result<()> {
     let mut rows = Rows { row: Row::default(), number: 0, decimal, visit, stopped: false };
     match book {
-        Sheets::Xlsx(book) => {
-            let mut reader = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
-            let paddings: Vec<_> = reader.styles().iter().map(cells::padding).collect();
-            while let (false, Some((cell, style))) =
-                (rows.stopped, reader.next_cell_with_style_id().map_err(unreadable)?)
-            {
-                rows.add(cell.get_position(), cell.get_value(), paddings.get(style).copied().unwrap_or(0))?;
-            }
-        }
+        Sheets::Xlsx(book) => xlsx::add_cells(book, sheet, &mut rows)?,
         Sheets::Xlsb(book) => {
             let mut reader = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
             while let (false, Some(cell)) = (rows.stopped, reader.next_cell().map_err(unreadable)?) {

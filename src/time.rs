@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
+use chrono_tz::Tz;
 
 use crate::error::{Error, Result};
 
@@ -25,14 +26,26 @@ impl FromStr for Moment {
         let clocks = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M"];
         let zoned = |clock: &&str| DateTime::parse_from_str(&plain, &format!("{clock}%#z")).ok();
         let bare = |clock: &&str| NaiveDateTime::parse_from_str(&plain, clock).ok();
-        let day = |form: &&str| NaiveDate::parse_from_str(&plain, form).ok().filter(|day| day.year() >= 1000);
+        let day = |form: &&str| NaiveDate::parse_from_str(&plain, form).ok();
+        // The parser would take `03-04-26` for a day of the year 3.
+        let has_year = plain.split(|c: char| !c.is_ascii_digit()).take(3).any(|digits| digits.len() == 4);
         (clocks.iter().find_map(zoned).map(|time| Self::Instant(time.to_utc())))
             .or_else(|| clocks.iter().find_map(bare).map(Self::Bare))
             .or_else(|| ["%Y-%m-%d", "%d.%m.%Y"].iter().find_map(day).map(Self::Day))
+            .filter(|_| has_year)
             .ok_or_else(|| {
                 Error::Usage(format!("`{text}` is no time; write 2026-03-01, 2026-03-01T09:30 or 2026-03-01T09:30:00Z"))
             })
     }
+}
+
+/// The instant at which the clocks of `zone` show `local`.
+///
+/// A time that a change of clocks repeats is its first occurrence. One that it skips is read by the old clock.
+pub(crate) fn instant(local: NaiveDateTime, zone: Tz) -> DateTime<Utc> {
+    let day = TimeDelta::days(1);
+    let first = |local: NaiveDateTime| local.and_local_timezone(zone).earliest().map(|time| time.to_utc());
+    first(local).or_else(|| Some(first(local - day)? + day)).unwrap_or(local.and_utc())
 }
 
 /// The last date in a file's name (YYYY-MM-DD, YYYYMMDD or DD.MM.YYYY), with the time that follows it.
@@ -80,6 +93,13 @@ mod tests {
             ("2026-13-01.csv", None),
         ] {
             assert_eq!(in_name(name).map(|time| time.to_string()).as_deref(), time, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_year_is_written_in_full() {
+        for text in ["03-04-26", "03.04.26", "03-04-26 09:30", "03-04-26T09:30+0300"] {
+            assert!(text.parse::<Moment>().is_err(), "{text}");
         }
     }
 

@@ -102,7 +102,11 @@ mod tests {
 
     #[test]
     fn a_misspelt_setting_is_named() {
-        for (text, name) in [("[source.a]", "`source`"), ("[sources.a]\nfull_refesh = true", "full_refesh")] {
+        for (text, name) in [
+            ("[source.a]", "`source`"),
+            ("[sources.a.read]\ndecimal = ','", "`decimal`"),
+            ("[sources.a]\nfull_refesh = true", "full_refesh"),
+        ] {
             assert!(Config::parse(text).unwrap_err().to_string().contains(name));
         }
     }

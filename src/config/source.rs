@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDateTime, Utc};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::read;
-use crate::time::Moment;
+use crate::time::{self, Moment};
 
 /// The fields that `entities` shows for every source.
 pub const COMMON_FIELDS: [&str; 10] = [
@@ -128,6 +128,9 @@ impl Source {
         if let Some(field) = self.fields.keys().find(|field| !COMMON_FIELDS.contains(&field.as_str())) {
             return wrong(format!("`{field}` is no common field; they are {}", COMMON_FIELDS.join(", ")));
         }
+        if self.read.decimal.is_some() {
+            return wrong(format!("`decimal` belongs under [sources.{name}], not in its `read` table"));
+        }
         self.read.decimal = self.decimal.chars().next();
         name.clone_into(&mut self.name);
         Ok(self)
@@ -146,10 +149,9 @@ impl Source {
         self.timezone.as_ref().and_then(|zone| zone.parse().ok()).unwrap_or(Tz::UTC)
     }
 
-    /// The instant of a wall-clock time in the source's zone. One that a clock change skipped is taken an hour later.
+    /// The instant of a wall-clock time in the source's zone.
     pub fn instant(&self, local: NaiveDateTime) -> DateTime<Utc> {
-        let in_zone = |local: NaiveDateTime| local.and_local_timezone(self.zone()).earliest();
-        in_zone(local).or_else(|| in_zone(local + TimeDelta::hours(1))).map_or(local.and_utc(), |time| time.to_utc())
+        time::instant(local, self.zone())
     }
 
     /// Reads a time that a user states for a batch.

@@ -11,6 +11,7 @@ use datafusion::common::Result;
 use super::column::Derived;
 use super::function::{Call, Function};
 use super::json_walk::{Node, unquote};
+use crate::read::looks_like_thousands;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function {
@@ -45,12 +46,7 @@ fn cell_fields(count: usize) -> Fields {
 
 /// The JSON number `1.234` is no thousand, whatever a source's text means by it.
 fn unambiguous(json: &str) -> Cow<'_, str> {
-    match json.trim_start_matches('-').as_bytes() {
-        whole @ [b'1'..=b'9', .., b'.', _, b'0'..=b'9', _] if whole.len() < 8 && !json.contains(['e', 'E']) => {
-            format!("{json}0").into()
-        }
-        _ => unquote(json),
-    }
+    if looks_like_thousands(json) { format!("{json}0").into() } else { unquote(json) }
 }
 
 fn json_cells(call: &Call, text_of: impl Fn(&str) -> Cow<'_, str>) -> Result<ArrayRef> {

@@ -26,7 +26,7 @@ pub use text::{clean, parse_bool};
 pub use time::{DateOrder, parse_time};
 
 /// Part of every cache fingerprint. Raise it when a function's answer changes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// A setting of a source that tells a parsing function how to read an ambiguous value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -60,27 +60,44 @@ pub(super) const FUNCTIONS: &[Function] = &[
     },
 ];
 
-/// The text without surrounding spaces, in Unicode form NFC and with `\n` for line ends. Nothing, if it is blank.
+/// They look like a plain space, and editors and web pages put one for the other unasked.
+const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
+
+/// The text without surrounding spaces, in Unicode form NFC, with `\n` for line ends and a plain space for a
+/// no-break one. Nothing, if it is blank.
 pub fn clean(text: &str) -> Option<Cow<'_, str>> {
     let text = trim(text)?;
-    Some(if is_normal(text) { text.into() } else { text.replace("\r\n", "\n").replace('\r', "\n").nfc().collect() })
+    if is_normal(text) {
+        return Some(text.into());
+    }
+    Some(text.replace("\r\n", "\n").replace('\r', "\n").replace(NO_BREAK_SPACES, " ").nfc().collect())
 }
 
+/// Exports of fixed-width fields pad them with zero bytes.
 pub(super) fn trim(text: &str) -> Option<&str> {
-    Some(text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}')))
+    Some(text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{200b}' | '\u{feff}')))
         .filter(|text| !text.is_empty())
 }
 
 /// Characters below U+0300 and the Cyrillic letters U+0400 to U+047F are in NFC wherever they stand, and their
-/// first byte tells them from all others. So most text is passed by a vectorised look at its bytes.
+/// first byte tells them from all others. So most text is passed by a vectorised look at its bytes. U+00A0 shares
+/// its first byte with `«` and `°`, so it takes a second look.
 fn is_normal(text: &str) -> bool {
     const STRIDE: usize = 64;
     let is_doubtful = |byte: u8| ((byte >= 0xCC) & (byte & 0xFE != 0xD0)) | (byte == b'\r');
     let has_doubt = |bytes: &[u8]| bytes.iter().fold(0, |any, &byte| any | u8::from(is_doubtful(byte))) != 0;
-    let is_stable =
-        |c: char| c != '\r' && canonical_combining_class(c) == 0 && is_nfc_quick([c].into_iter()) == IsNormalized::Yes;
-    !has_doubt(text.as_bytes())
-        || text.as_bytes().chunks(STRIDE).enumerate().filter(|(_, bytes)| has_doubt(bytes)).all(|(chunk, bytes)| {
+    let is_stable = |c: char| {
+        c != '\r'
+            && !NO_BREAK_SPACES.contains(&c)
+            && canonical_combining_class(c) == 0
+            && is_nfc_quick([c].into_iter()) == IsNormalized::Yes
+    };
+    let bytes = text.as_bytes();
+    if bytes.iter().fold(0, |any, &byte| any | u8::from(is_doubtful(byte) | (byte == 0xC2))) == 0 {
+        return true;
+    }
+    memchr::memchr_iter(0xC2, bytes).all(|at| !text[at..].starts_with(NO_BREAK_SPACES))
+        && bytes.chunks(STRIDE).enumerate().filter(|(_, bytes)| has_doubt(bytes)).all(|(chunk, bytes)| {
             let mut doubtful = (chunk * STRIDE..).zip(bytes).filter(|&(_, &byte)| is_doubtful(byte));
             doubtful.all(|(at, _)| text[at..].starts_with(is_stable))
         })

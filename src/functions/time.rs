@@ -65,16 +65,11 @@ pub fn parse_date(text: &str, order: DateOrder, zone: Tz) -> Option<NaiveDate> {
 }
 
 /// The instant in `text`, which is in `zone` unless it says otherwise.
-///
-/// A time that a change of clocks repeats is its first occurrence. One that it skips is read by the old clock.
 pub fn parse_time(text: &str, order: DateOrder, zone: Tz) -> Option<DateTime<Utc>> {
-    let (time, offset) = moment(text, order)?;
-    if let Some(offset) = offset {
-        return Some(offset.from_local_datetime(&time).single()?.to_utc());
-    }
-    let day = TimeDelta::days(1);
-    let skipped = || Some(zone.from_local_datetime(&(time - day)).earliest()? + day);
-    Some(zone.from_local_datetime(&time).earliest().or_else(skipped)?.to_utc())
+    Some(match moment(text, order)? {
+        (time, Some(offset)) => offset.from_local_datetime(&time).single()?.to_utc(),
+        (time, None) => crate::time::instant(time, zone),
+    })
 }
 
 fn moment(text: &str, order: DateOrder) -> Option<(NaiveDateTime, Option<FixedOffset>)> {
@@ -84,6 +79,10 @@ fn moment(text: &str, order: DateOrder) -> Option<(NaiveDateTime, Option<FixedOf
         return Some((serial(text).or_else(midnight)?, None));
     };
     let day = text[..colon].trim_end_matches(|c: char| c.is_ascii_digit());
+    // XML gives a date its zone, as in `2026-04-03+03:00`.
+    if let Some(day) = day.strip_suffix('+') {
+        return Some((date(day, order)?.and_time(NaiveTime::MIN), Some(offset(&text[day.len()..])?)));
+    }
     let (time, offset) = clock(&text[day.len()..])?;
     Some((date(day.trim_end_matches(['T', 't', ' ', ',', '-']), order)?.and_time(time), offset))
 }
@@ -213,7 +212,9 @@ fn offset(text: &str) -> Option<FixedOffset> {
         _ => return None,
     };
     let minutes = hours.parse::<i32>().ok()? * 60 + i32::from(minutes.parse::<u8>().ok().filter(|&it| it < 60)?);
-    FixedOffset::east_opt(base * 3600 + if shift.starts_with('-') { -60 * minutes } else { 60 * minutes })
+    let east = base * 60 + if shift.starts_with('-') { -minutes } else { minutes };
+    // No zone lies further off, so `09:00-18:00` is a span of hours.
+    FixedOffset::east_opt(60 * east).filter(|_| (-12 * 60..=14 * 60).contains(&east))
 }
 
 fn conventions(call: &Call) -> Result<(DateOrder, Tz)> {

@@ -152,3 +152,21 @@ fn the_example_in_the_manual_loads() {
     assert_eq!(lake.rows(query), ["North district|Alder Ltd|1500.5", "North district|Alder Ltd|940.0"]);
     assert_eq!(lake.row("select count(*) from skipped_rows"), "4");
 }
+
+#[test]
+fn json_keys_that_differ_in_case_or_underscores_stay_apart() {
+    let records = "{\"_id\":1,\"id\":\"A\",\"p\":5,\"P\":6,\"city\":\"Oslo\"}\n\
+                   {\"_id\":2,\"id\":\"B\",\"p\":7,\"P\":8,\"City\":\"Rome\"}\n";
+    for key in ["id", "ID"] {
+        let lake = declared(records, &["--key", key]);
+        let found = lake.rows("select external_id, p, p_2, city from feed_snapshots order by 1");
+        assert_eq!(found, ["A|5|6|Oslo", "B|7|8|Rome"]);
+    }
+}
+
+#[test]
+fn a_no_break_space_makes_no_entity_and_no_version() {
+    let lake = declared("id,name\nA 1,Oak Works\n", &["--key", "id"]);
+    lake.run(&["ingest", "feed", &lake.file("2026-01-02.csv", "id,name\nA\u{a0}1,Oak\u{202f}Works\n")]);
+    assert_eq!(lake.row(VERSIONS), "1|1");
+}

@@ -57,9 +57,9 @@ proptest! {
 
     #[test]
     fn the_fast_path_of_clean_agrees_with_full_normalisation(
-        text in "x[а-яa-z ]{0,70}[еиeé№—\u{300}-\u{330}\u{483}\u{1100}\u{1161}\u{212b}]{0,4}\\PC{0,3}x",
+        text in "x[а-яa-z ]{0,70}[еиeé№—«\u{a0}\u{202f}\u{300}-\u{330}\u{483}\u{1100}\u{1161}\u{212b}]{0,4}\\PC{0,3}x",
     ) {
-        prop_assert_eq!(clean(&text).unwrap(), text.nfc().collect::<String>());
+        prop_assert_eq!(clean(&text).unwrap(), text.replace(['\u{a0}', '\u{2007}', '\u{202f}'], " ").nfc().collect::<String>());
     }
 
     #[test]

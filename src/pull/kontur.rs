@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::http::{Credential, Request};
 use super::journal::Window;
-use super::session::Session;
+use super::session::{Answer, Session};
 use super::{Api, Link, items, number, settings, text};
 use crate::documents::records;
 use crate::error::{Error, Result};
@@ -181,10 +181,7 @@ async fn fetch_each(session: &mut Session, call: &'static str, path: &str, tende
         let mut request = Request::new(call, &format!("external/v1/{path}"), "/Id");
         request.path.push(tender.external_id.clone());
         request.subject = Some(tender.external_id.clone());
-        let fetched = match session.ask_anew(&request).await {
-            Ok(answer) if answer.status == 404 => Ok(()),
-            answer => answer.and_then(|answer| answer.ok().map(drop)),
-        };
+        let fetched = session.ask_anew(&request).await.and_then(Answer::ok_or_absent).map(drop);
         failures = if fetched.is_ok() { 0 } else { failures + 1 };
         if failures == MAX_FAILURES {
             return fetched.map_err(left);

@@ -140,7 +140,7 @@ impl Seldon {
             }
             let body = json!({"taskId": task, "pageIndex": page});
             let answer = self.ask(session, &post(kind.call, &format!("{}/Result", kind.path), "/result", body)).await?;
-            let answer = if answer.status == 404 { Value::Null } else { answer.ok()? };
+            let answer = answer.ok_or_absent()?;
             let records = items(&answer, kind.list);
             if records.is_empty() {
                 session.report.problems.push(format!("task {task} gave {read} of its {quantity} {}", kind.call));
@@ -186,11 +186,8 @@ impl Seldon {
             post("documents", "PurchasesDocuments/Get", "/result", json!({"reportId": report, "seldonId": id}));
         session.allowance(request.call)?;
         // One purchase's list must not keep the paid pages after it from being read.
-        let listed = match self.ask(session, &Request { subject: Some(format!("{report}:{id}")), ..request }).await {
-            Ok(answer) if answer.status == 404 => Ok(()),
-            answer => answer.and_then(|answer| answer.ok().map(drop)),
-        };
-        session.note(listed);
+        let listed = self.ask(session, &Request { subject: Some(format!("{report}:{id}")), ..request }).await;
+        session.note(listed.and_then(Answer::ok_or_absent).map(drop));
         Ok(())
     }
 }

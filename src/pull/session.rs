@@ -55,6 +55,11 @@ impl Answer {
     pub fn ok(self) -> Result<Value> {
         if self.status == 200 { Ok(self.json) } else { Err(self.refusal()) }
     }
+
+    /// As [`Self::ok`], but what the server does not have is null.
+    pub fn ok_or_absent(self) -> Result<Value> {
+        if self.status == 404 { Ok(Value::Null) } else { self.ok() }
+    }
 }
 
 /// A body as JSON; null if it is none.

@@ -132,9 +132,10 @@ impl Lines {
         if std::mem::replace(&mut self.started, true) {
             writeln!(out)?;
         }
-        let width = self.names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+        let width = self.names.iter().map(|name| name.width()).max().unwrap_or(0);
         for (name, cell) in self.names.iter().zip(row) {
-            writeln!(out, "{}", format!("{name:width$}{GAP}{cell}").trim_end())?;
+            let padding = " ".repeat(width - name.width());
+            writeln!(out, "{}", format!("{name}{padding}{GAP}{cell}").trim_end())?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 
 use crate::error::Result;
-use crate::lake::{Batch, raw};
+use crate::lake::{Batch, Status, raw};
 use crate::query::Snapshot;
 
 /// The records of one batch that its mapping does not simply accept, by their pointers.
@@ -66,6 +66,8 @@ pub(super) async fn retirements(
     source: &str,
     dumps: Vec<Arc<Batch>>,
 ) -> Result<HashMap<u32, (u64, u64)>> {
+    // A dump that is held has no place in the calendar, and would seem to retire nothing.
+    let dumps = dumps.iter().map(|dump| Arc::new(Batch { status: Status::Accepted, ..Batch::clone(dump) })).collect();
     let mut counts = HashMap::new();
     for rows in snapshot.step(source, "retirements", dumps).await?.collect().await? {
         let value = |column: usize, row| rows.column(column).as_primitive::<Int64Type>().value(row) as u64;

@@ -224,11 +224,10 @@ impl Court<'_> {
                 ),
             }
         };
-        let mut reasons: Vec<_> = missing.iter().take(shown).map(reason).collect();
-        reasons.extend(
-            (missing.len() > shown)
-                .then(|| format!("it lacks {} more columns; is it of this source?", missing.len() - shown)),
-        );
+        let reasons = match missing.first().filter(|_| missing.len() > shown) {
+            Some(first) => vec![format!("it lacks {} columns, such as {first:?}; is it a file of {name}?", missing.len())],
+            None => missing.iter().map(reason).collect(),
+        };
         let listed = new.iter().take(shown).map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
         let note =
             format!("new columns, kept in raw and not mapped: {listed}{}", if new.len() > shown { ", …" } else { "" });
@@ -252,6 +251,9 @@ impl Court<'_> {
         if !reasons.is_empty() || !self.source.entities {
             return;
         }
+        verdict.notes.extend(own.unreadable.iter().take(5).map(|(column, (records, example))| {
+            format!("{column:?} is unreadable in {} of its rows, such as {example:?}; see the view `problems`", records.len())
+        }));
         let rows = |batch: &Batch| batch.rows.read - batch.rows.skipped;
         let rejected = |batch: &Batch| batch.rows.rejected + tally(batch).rejected.len() as u64;
         let why = own.rejection.as_ref().map_or(String::new(), |why| format!(" ({why})"));

@@ -169,7 +169,7 @@ impl Intake {
             .unwrap_or((now, TimeFrom::Arrival));
         if observed_at > now + CLOCK_SKEW && self.rereads.is_none() {
             return Err(Error::Input(format!(
-                "{file_name}: its time, {observed_at} ({time_from}), is in the future; state the right one with --observed-at"
+                "{file_name}: its time, {observed_at} ({time_from}), is in the future; rename it, or ingest it with --observed-at"
             )));
         }
         let batch = self.rereads.as_deref().cloned().unwrap_or_else(|| Batch {

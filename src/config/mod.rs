@@ -35,7 +35,7 @@ impl Config {
         let packs: Vec<String> = typed(own.get("packs").cloned(), "packs")?.unwrap_or_default();
         let mut sections = toml::Table::new();
         for pack in std::iter::once(packs::CORE).chain(packs.iter().map(String::as_str)) {
-            overlay(&mut sections, table(packs::settings(pack)?)?);
+            overlay(&mut sections, pack_settings(pack)?);
         }
         overlay(&mut sections, own);
         sections.remove("packs");
@@ -73,6 +73,19 @@ impl Config {
 
 fn table(text: &str) -> Result<toml::Table> {
     text.parse().map_err(|error: toml::de::Error| Error::Input(error.to_string()))
+}
+
+/// A pack's `[every_source]` table holds the settings that all its sources start from.
+fn pack_settings(pack: &str) -> Result<toml::Table> {
+    let mut settings = table(packs::settings(pack)?)?;
+    let shared: toml::Table = typed(settings.remove("every_source"), "every_source")?.unwrap_or_default();
+    let sources =
+        settings.get_mut("sources").and_then(toml::Value::as_table_mut).into_iter().flat_map(|all| all.iter_mut());
+    for source in sources.filter_map(|(_, source)| source.as_table_mut()) {
+        let own = std::mem::replace(source, shared.clone());
+        overlay(source, own);
+    }
+    Ok(settings)
 }
 
 fn typed<T: DeserializeOwned>(value: Option<toml::Value>, place: &str) -> Result<Option<T>> {

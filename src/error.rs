@@ -1,6 +1,7 @@
 //! Errors, by what the caller should do about them.
 
 use datafusion::arrow::error::ArrowError;
+use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use datafusion::parquet::errors::ParquetError;
 
@@ -87,9 +88,32 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(detail) => {
                 Self::Query(format!("{OUT_OF_MEMORY}; narrow it, or raise --memory-limit ({detail})"))
             }
+            DataFusionError::SchemaError(cause, _) => Self::Query(match cause.as_ref() {
+                SchemaError::FieldNotFound { field, valid_fields } => no_such_field(field, valid_fields),
+                _ => error.to_string(),
+            }),
             _ => Self::Query(error.to_string()),
         })
     }
+}
+
+/// DataFusion's own message repeats the view before each column, and advises settings that a user cannot change.
+fn no_such_field(field: &Column, known: &[Column]) -> String {
+    let spelt = |column: &Column| match field.relation {
+        Some(_) => column.quoted_flat_name(),
+        None => Column::from_name(&column.name).quoted_flat_name(),
+    };
+    let wanted = field.name.to_lowercase();
+    let near = known.iter().map(|column| (strsim::jaro_winkler(&wanted, &column.name.to_lowercase()), column));
+    let hint = match near.filter(|(likeness, _)| *likeness > 0.85).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, column)) => format!(" (did you mean {}?)", spelt(column)),
+        None if wanted != field.name => " (text goes in single quotes)".into(),
+        None => String::new(),
+    };
+    let mut seen = std::collections::HashSet::new();
+    let names: Vec<_> = known.iter().map(spelt).filter(|name| seen.insert(name.clone())).collect();
+    let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+    format!("No field named {}{hint}. There are: {names}", field.quoted_flat_name())
 }
 
 impl From<Error> for DataFusionError {

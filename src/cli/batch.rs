@@ -3,21 +3,22 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use crate::output::{Format, Printer, count};
-use crate::{Batch, Error, Lake, Result};
-use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
+use crate::lake::State;
+use crate::output::{Format, count};
+use crate::{Batch, Error, Lake, Result, Status};
+use datafusion::arrow::array::RecordBatch;
 
 use super::report::{self, batch_json, short};
+use super::table::{self, numbers, texts};
 use super::terminal::{self, time};
-use super::{App, Status, progress};
+use super::{App, Exit, progress};
 
 /// List batches, apply a held one, undo or erase one, or get its original back
 #[derive(clap::Args)]
-#[command(after_help = "An ID may be cut short, as long as only one batch starts with it.
-
-Examples:
+#[command(after_help = "Examples:
   varve batch list --held
   varve batch accept 3fa9
+  varve batch retract stock_2026-03-01.csv
   varve batch cat 3fa9 > original.csv")]
 pub struct Args {
     #[command(subcommand)]
@@ -35,39 +36,73 @@ enum Verb {
         held: bool,
     },
     /// Apply a held or retracted batch
-    Accept { id: String },
+    Accept(Named),
     /// Undo a batch by a later commit; its original stays
-    Retract { id: String },
+    Retract(Named),
     /// Erase a retracted batch's original and rows for good, apart from rows that other batches have too
-    Purge { id: String },
+    Purge(Named),
     /// Read a batch's original again, with today's reader and settings
-    Reread { id: String },
+    Reread(Named),
     /// Write a batch's original bytes to stdout
     Cat {
-        id: String,
+        #[command(flatten)]
+        batch: Named,
         /// Which file, if the batch has several
         file: Option<String>,
     },
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
-    let lake = app.lake().await?;
-    match args.verb {
-        Verb::List { source, held } => list(app, &lake, source.as_deref(), held).await?,
-        Verb::Accept { id } => changed(app, &*lake.accept(&id).await?)?,
-        Verb::Retract { id } => changed(app, &*lake.retract(&id).await?)?,
-        Verb::Purge { id } => purge(app, &lake, &id).await?,
-        Verb::Reread { id } => return report::outcomes(app, &[lake.reread(&id).await?]),
-        Verb::Cat { id, file } => cat(&lake, lake.state().await?.batch(&id)?, file.as_deref())?,
-    }
-    Ok(Status::Done)
+#[derive(clap::Args)]
+struct Named {
+    /// The start of the batch's id, or the name of its file if only one batch has that name
+    id: String,
 }
 
-fn changed(app: &App, batch: &Batch) -> Result<()> {
-    if app.json {
-        return terminal::json(&batch_json(batch));
+impl Named {
+    fn find<'a>(&self, state: &'a State) -> Result<&'a Arc<Batch>> {
+        let named: Vec<_> = state.batches().filter(|batch| batch.file_name == self.id).collect();
+        state.batch(&self.id).or_else(|error| match named[..] {
+            [] => Err(error),
+            [only] => Ok(only),
+            _ => {
+                Err(Error::Usage(format!("several batches are named {}; give an id from `varve batch list`", self.id)))
+            }
+        })
     }
-    say!("{}: batch {} of {} is {}", batch.file_name, short(&batch.id), batch.source, batch.status);
+}
+
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
+    let lake = app.lake().await?;
+    let state = lake.state().await?;
+    match args.verb {
+        Verb::List { source, held } => list(app, &lake, &state, source.as_deref(), held)?,
+        Verb::Accept(batch) => changed(app, &lake, &state, &*lake.accept(&batch.find(&state)?.id).await?).await?,
+        Verb::Retract(batch) => changed(app, &lake, &state, &*lake.retract(&batch.find(&state)?.id).await?).await?,
+        Verb::Purge(batch) => purge(app, &lake, &batch.find(&state)?.id).await?,
+        Verb::Reread(batch) => return report::outcomes(app, &[lake.reread(&batch.find(&state)?.id).await?]),
+        Verb::Cat { batch, file } => cat(&lake, batch.find(&state)?, file.as_deref())?,
+    }
+    Ok(Exit::Done)
+}
+
+/// Reports a batch's new state, and the held batches that the change has freed.
+async fn changed(app: &App, lake: &Lake, before: &State, batch: &Batch) -> Result<()> {
+    if app.json {
+        terminal::json(&batch_json(batch))?;
+    } else {
+        let already = if before.batch(&batch.id)?.status == batch.status { "already " } else { "" };
+        say!("{}: batch {} of {} is {already}{}", batch.file_name, short(&batch.id), batch.source, batch.status);
+    }
+    let after = lake.state().await?;
+    for held in before.batches_of(&batch.source).filter(|other| other.status == Status::Held && other.id != batch.id) {
+        if after.batch(&held.id).is_ok_and(|now| now.status == Status::Accepted) {
+            tell!(
+                "note: the held batch {} ({}) is no longer suspect, and now applies",
+                short(&held.id),
+                held.file_name
+            );
+        }
+    }
     Ok(())
 }
 
@@ -85,36 +120,32 @@ async fn purge(app: &App, lake: &Lake, id: &str) -> Result<()> {
     Ok(())
 }
 
-async fn list(app: &App, lake: &Lake, source: Option<&str>, held: bool) -> Result<()> {
-    let (state, source) = (lake.state().await?, source.map(|name| lake.config().source(name)).transpose()?);
+fn list(app: &App, lake: &Lake, state: &State, source: Option<&str>, held: bool) -> Result<()> {
+    let source = source.map(|name| lake.config().source(name)).transpose()?;
     let is_own = |batch: &Batch| lake.config().sources.get(&batch.source).is_none_or(|source| source.entities);
     let mut batches: Vec<&Batch> = state.batches().map(Arc::as_ref).collect();
     batches.retain(|batch| source.map_or(held || is_own(batch), |source| source.name == batch.source));
-    batches.retain(|batch| !held || batch.status == crate::Status::Held);
+    batches.retain(|batch| !held || batch.status == Status::Held);
     batches.sort_by_key(|batch| batch.observed_at);
     if app.json {
         return terminal::json(&batches.into_iter().map(batch_json).collect::<Vec<_>>());
     }
-    let text = |cell: fn(&Batch) -> String| {
-        Arc::new(StringArray::from_iter_values(batches.iter().map(|b| cell(b)))) as ArrayRef
-    };
+    if held && batches.is_empty() {
+        tell!("No batch is held");
+        return Ok(());
+    }
+    let text = |cell: fn(&Batch) -> String| texts(&batches, |batch| cell(batch));
     let mut columns = vec![
         ("id", text(|batch| short(&batch.id).into())),
         ("source", text(|batch| batch.source.clone())),
         ("observed_at", text(|batch| time(batch.observed_at))),
         ("state", text(|batch| if batch.purged { "purged" } else { batch.status.as_str() }.into())),
         ("kind", text(|batch| if batch.full_refresh { "full" } else { "partial" }.into())),
-        ("rows", Arc::new(UInt64Array::from_iter_values(batches.iter().map(|batch| batch.rows.read)))),
+        ("rows", numbers(&batches, |batch| batch.rows.read)),
         ("file_name", text(|batch| batch.file_name.clone())),
     ];
     columns.extend(held.then(|| ("why", text(|batch| batch.hold_reasons.join("; ")))));
-    let (rows, format) = (RecordBatch::try_from_iter(columns)?, if held { Format::Lines } else { Format::Table });
-    if held && batches.is_empty() {
-        tell!("No batch is held");
-    }
-    let mut printer = Printer::new(terminal::stdout(), format, rows.schema())?;
-    printer.write(&rows)?;
-    printer.finish().map(drop)
+    table::print(if held { Format::Lines } else { Format::Table }, &RecordBatch::try_from_iter(columns)?)
 }
 
 fn cat(lake: &Lake, batch: &Batch, file: Option<&str>) -> Result<()> {

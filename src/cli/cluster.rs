@@ -38,6 +38,7 @@ enum Role {
     },
     /// Run tasks for a scheduler
     Executor {
+        /// The URL that the scheduler printed
         #[arg(long, default_value = "df://127.0.0.1:50050", value_name = "URL")]
         scheduler: String,
         /// The port for results; by default, a free one
@@ -80,13 +81,13 @@ mod built {
     use crate::{Error, Result};
 
     use super::{App, Args, Role};
-    use crate::cli::Status;
+    use crate::cli::Exit;
 
     pub fn sessions(url: &str, partitions: usize) -> Result<SessionHook> {
         Ok(cluster::sessions(url.parse()?, partitions))
     }
 
-    pub async fn run(Args { role, bind, host }: Args, app: &App) -> Result<Status> {
+    pub async fn run(Args { role, bind, host }: Args, app: &App) -> Result<Exit> {
         let host = match host {
             Some(host) => host,
             None if bind.is_unspecified() => {
@@ -112,7 +113,7 @@ mod built {
                 cluster::run_executor(executor).await?;
             }
         }
-        Ok(Status::Done)
+        Ok(Exit::Done)
     }
 }
 
@@ -122,7 +123,7 @@ mod built {
     use crate::{Error, Result};
 
     use super::{App, Args};
-    use crate::cli::Status;
+    use crate::cli::Exit;
 
     fn absent() -> Error {
         Error::Usage("this build has no cluster support; install it with `--features cluster`".into())
@@ -132,7 +133,7 @@ mod built {
         Err(absent())
     }
 
-    pub async fn run(_: Args, _: &App) -> Result<Status> {
+    pub async fn run(_: Args, _: &App) -> Result<Exit> {
         Err(absent())
     }
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use crate::Result;
 use clap::CommandFactory;
 
-use super::{Cli, Status};
+use super::{Cli, Exit};
 
 /// Print a script that completes commands and flags in your shell
 #[derive(clap::Args)]
@@ -13,14 +13,15 @@ use super::{Cli, Status};
   varve completions bash > ~/.local/share/bash-completion/completions/varve
   varve completions fish > ~/.config/fish/completions/varve.fish")]
 pub struct Args {
+    /// The shell that will read the script
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(args: Args) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "varve", &mut script);
     let mut out = super::terminal::stdout();
     out.write_all(&script)?;
     out.flush()?;
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }

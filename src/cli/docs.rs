@@ -7,10 +7,12 @@ use crate::documents::{self, Added, PageState};
 use crate::output::count;
 use serde_json::json;
 
-use super::{App, Status, progress, terminal};
+use super::{App, Exit, progress, terminal};
 
 /// Attach documents to an entity
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  varve docs add kontur:0373200597926000045 contract.pdf terms.docx")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -22,6 +24,7 @@ enum Command {
     Add {
         /// The entity's canonical key, SOURCE:ID
         key: String,
+        /// A later file of the same name replaces an earlier one
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         /// From when they belong to it; by default, from now
@@ -30,7 +33,7 @@ enum Command {
     },
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let Command::Add { key, files, observed_at } = args.command;
     let lake = app.lake().await?;
     let added = progress::spinning("Reading", documents::add(&lake, &key, &files, observed_at.as_deref())).await?;
@@ -43,7 +46,7 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
     } else {
         added.iter().for_each(print);
     }
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }
 
 fn print(Added { file_name, pages }: &Added) {

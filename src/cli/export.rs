@@ -5,7 +5,7 @@ use crate::export::{self, Manifest};
 use crate::output::count;
 use crate::store::Store;
 
-use super::{App, Status, cluster, progress, terminal};
+use super::{App, Exit, cluster, progress, terminal};
 
 /// Write views as Parquet files, all from one commit
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
     place: cluster::Place,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let (lake, target) = (args.place.lake(app).await?, Store::open(&args.to)?);
     let manifest = progress::spinning("Exporting", export::export(&lake, &target, &args.views)).await?;
     if app.json {
@@ -31,7 +31,7 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
     } else {
         print(&manifest, &target.to_string());
     }
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }
 
 pub fn print(manifest: &Manifest, target: &str) {

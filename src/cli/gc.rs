@@ -6,7 +6,7 @@ use crate::upkeep::{self, GRACE};
 use chrono::TimeDelta;
 use indicatif::HumanBytes;
 
-use super::{App, Status, progress, terminal};
+use super::{App, Exit, progress, terminal};
 
 /// Remove what interrupted commands left behind, and stale cache files
 ///
@@ -21,11 +21,11 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let (lake, grace) = (app.lake().await?, TimeDelta::hours(args.older_than.into()));
     let collected = progress::spinning("Collecting", upkeep::gc(&lake, grace, args.dry_run)).await?;
     if app.json {
-        return terminal::json(&collected).map(|()| Status::Done);
+        return terminal::json(&collected).map(|()| Exit::Done);
     }
     if args.dry_run {
         collected.removed.iter().for_each(|path| say!("{path}"));
@@ -35,5 +35,5 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
     if collected.spared > 0 {
         say!("Spared {} that a running command may still need", count(collected.spared, "file"));
     }
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }

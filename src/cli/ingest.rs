@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{Error, Intake, Original, Progress, Result};
 
-use super::{App, Status, progress, report};
+use super::{App, Exit, progress, report};
 
 /// Store files as batches of a source, all in one commit
 #[derive(clap::Args)]
@@ -13,6 +13,7 @@ use super::{App, Status, progress, report};
   varve ingest stock latest.xlsx --observed-at 2026-03-05T09:00
   curl -s https://example.org/stock.json | varve ingest stock -")]
 pub struct Args {
+    /// A source that `varve source list` shows
     source: String,
     /// Each file, folder or archive is one batch; - is standard input
     #[arg(required = true, value_name = "FILE")]
@@ -34,7 +35,7 @@ pub struct Args {
     encoding: Option<String>,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let lake = app.lake().await?;
     let source = lake.config().source(&args.source).map_err(|error| match Path::new(&args.source).is_file() {
         true => Error::Usage(format!("name the source before the files: varve ingest SOURCE {}", args.source)),

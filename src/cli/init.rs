@@ -2,7 +2,7 @@
 
 use crate::{Lake, Result};
 
-use super::{App, Status, terminal};
+use super::{App, Exit, terminal};
 
 /// Make a lake
 #[derive(clap::Args)]
@@ -16,18 +16,18 @@ pub struct Args {
     packs: Vec<String>,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let packs: Vec<_> = args.packs.iter().map(String::as_str).collect();
-    let lake = Lake::init(&app.location, &packs).await?;
+    let lake = Lake::init(app.location(), &packs).await?;
     let sources: Vec<_> = lake.config().sources.values().filter(|s| s.entities).map(|s| s.name.as_str()).collect();
     if app.json {
         terminal::json(&serde_json::json!({ "lake": lake.store().to_string(), "packs": packs, "sources": sources }))?;
-        return Ok(Status::Done);
+        return Ok(Exit::Done);
     }
     say!("Made a lake at {}", lake.store());
     match sources.is_empty() {
         true => tell!("Next, declare a source from a sample: varve source add NAME FILE --key COLUMN"),
         false => tell!("Its sources are {}. Next: varve ingest SOURCE FILE", sources.join(", ")),
     }
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }

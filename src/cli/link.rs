@@ -4,10 +4,14 @@ use crate::Result;
 use crate::review::{self, Verdict};
 use serde_json::json;
 
-use super::{App, Status, terminal};
+use super::{App, Exit, terminal};
 
 /// Match two sources, or confirm or reject a link
 #[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  varve link add permits tenders
+  varve sql "select from_key, to_key, confidence from entity_links order by 3 desc"
+  varve link confirm permits:P-101 tenders:T-1"#)]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -17,8 +21,10 @@ pub struct Args {
 enum Command {
     /// Declare two sources to match; the view entity_links then proposes their likely pairs
     Add {
+        /// A source of entities
         #[arg(value_name = "SOURCE")]
         from: String,
+        /// The source to match it with
         #[arg(value_name = "SOURCE")]
         to: String,
     },
@@ -41,13 +47,13 @@ struct Pair {
     by: Option<String>,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     match args.command {
         Command::Add { from, to } => add(&from, &to, app).await?,
         Command::Confirm(pair) => judge(pair, Verdict::Confirm, app).await?,
         Command::Reject(pair) => judge(pair, Verdict::Reject, app).await?,
     }
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }
 
 async fn add(from: &str, to: &str, app: &App) -> Result<()> {

@@ -11,6 +11,7 @@ macro_rules! tell {
 }
 
 mod batch;
+mod changes;
 mod cluster;
 mod completions;
 mod docs;
@@ -29,8 +30,11 @@ mod shell;
 mod show;
 mod source;
 mod sql;
+mod table;
 mod terminal;
 mod verify;
+
+use std::path::Path;
 
 use crate::lake::SessionHook;
 use crate::{Error, Lake, LakeOptions, Result};
@@ -50,19 +54,24 @@ struct Cli {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct App {
-    /// The lake's folder or URL
-    #[arg(long = "lake", global = true, env = "VARVE_LAKE", hide_env_values = true)]
-    #[arg(default_value = "./lake", value_name = "DIR|URL")]
-    pub location: String,
+    /// The lake's folder or URL [default: ./lake, or this folder if it is a lake]
+    #[arg(long = "lake", global = true, env = "VARVE_LAKE", hide_env_values = true, value_name = "DIR|URL")]
+    location: Option<String>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
     /// The memory that queries may hold, such as 2GB [default: half of the machine's]
-    #[arg(long, global = true, env = "VARVE_MEMORY_LIMIT", value_name = "SIZE", value_parser = crate::query::parse_size)]
+    #[arg(long, global = true, env = "VARVE_MEMORY_LIMIT", hide_env_values = true)]
+    #[arg(value_name = "SIZE", value_parser = crate::query::parse_size)]
     pub memory_limit: Option<usize>,
 }
 
 impl App {
+    fn location(&self) -> &str {
+        let is_lake = |folder| Path::new(folder).join(crate::config::FILE).is_file();
+        self.location.as_deref().unwrap_or_else(|| if is_lake(".") && !is_lake("lake") { "." } else { "./lake" })
+    }
+
     /// Opens the lake. It is never dropped, since the end of the process frees its memory sooner.
     pub async fn lake(&self) -> Result<Lake> {
         self.lake_with(None).await
@@ -70,7 +79,7 @@ impl App {
 
     async fn lake_with(&self, sessions: Option<SessionHook>) -> Result<Lake> {
         let lake = Lake::open_with(
-            &self.location,
+            self.location(),
             LakeOptions { sessions, memory_limit: self.memory_limit, ..LakeOptions::default() },
         )
         .await?;
@@ -81,7 +90,7 @@ impl App {
 
 /// How a command ended, from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
+pub enum Exit {
     Done,
     /// A batch is stored but held.
     Held,
@@ -97,6 +106,7 @@ enum Command {
     Refresh(refresh::Args),
     Pull(pull::Args),
     Sql(sql::Args),
+    Changes(changes::Args),
     Show(show::Args),
     Export(export::Args),
     Batch(batch::Args),
@@ -110,7 +120,7 @@ enum Command {
     Completions(completions::Args),
 }
 
-async fn run(command: Command, app: &App) -> Result<Status> {
+async fn run(command: Command, app: &App) -> Result<Exit> {
     match command {
         Command::Init(args) => init::run(args, app).await,
         Command::Source(args) => source::run(args, app).await,
@@ -118,6 +128,7 @@ async fn run(command: Command, app: &App) -> Result<Status> {
         Command::Refresh(args) => refresh::run(args, app).await,
         Command::Pull(args) => pull::run(args, app).await,
         Command::Sql(args) => sql::run(args, app).await,
+        Command::Changes(args) => changes::run(args, app).await,
         Command::Show(args) => show::run(args, app).await,
         Command::Export(args) => export::run(args, app).await,
         Command::Batch(args) => batch::run(args, app).await,
@@ -147,9 +158,25 @@ pub fn main() -> ! {
         terminal::fail(error);
     }
     std::process::exit(match result {
-        Ok(Status::Done) => 0,
+        Ok(Exit::Done) => 0,
         Err(Error::Usage(_)) => 2,
-        Ok(Status::Failed) | Err(_) => 1,
-        Ok(Status::Held) => 3,
+        Ok(Exit::Failed) | Err(_) => 1,
+        Ok(Exit::Held) => 3,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_argument_has_help() {
+        let mut commands = vec![super::Cli::command()];
+        while let Some(command) = commands.pop() {
+            for argument in command.get_arguments() {
+                assert!(argument.get_help().is_some(), "{} {}", command.get_name(), argument.get_id());
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
 }

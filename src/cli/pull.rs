@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::pull::{self, When};
 
-use super::{App, Status, progress, report};
+use super::{App, Exit, progress, report};
 
 /// Fetch a source from its API
 ///
@@ -11,13 +11,14 @@ use super::{App, Status, progress, report};
 #[derive(clap::Args)]
 #[command(after_help = "Credentials: KONTUR_API_KEY; SELDON_LOGIN and SELDON_PASSWORD. EGRZ needs none.")]
 pub struct Args {
+    /// Such as kontur, seldon or egrz
     source: String,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let lake = app.lake().await?;
     let pulled = progress::spinning("Pulling", pull::pull(&lake, &args.source, When::Now)).await?;
     let status = report::outcomes(app, &pulled.batches)?;
     tell!("{}: {pulled}", args.source);
-    Ok(if pulled.is_complete() { status } else { Status::Failed })
+    Ok(if pulled.is_complete() { status } else { Exit::Failed })
 }

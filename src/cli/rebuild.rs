@@ -2,7 +2,7 @@
 
 use crate::Result;
 
-use super::{App, Status, cluster, progress, terminal};
+use super::{App, Exit, cluster, progress, terminal};
 
 /// Drop everything derived, and derive it again from raw
 ///
@@ -13,7 +13,7 @@ pub struct Args {
     place: cluster::Place,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let lake = args.place.lake(app).await?;
     progress::spinning("Rebuilding", lake.rebuild()).await?;
     let commit = lake.state().await?.commit;
@@ -21,5 +21,5 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
         true => terminal::json(&serde_json::json!({ "commit": commit }))?,
         false => say!("Rebuilt history from raw, at commit {commit}"),
     }
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }

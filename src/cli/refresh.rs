@@ -3,11 +3,12 @@
 use crate::output::{Format, Printer, count};
 use crate::refresh::{self, Change, FailedCheck, Report};
 use crate::{Progress, Result};
+use chrono::Utc;
 use indicatif::HumanCount;
 
 use super::report::{self, short};
 use super::terminal::{self, time};
-use super::{App, Status, export, progress};
+use super::{App, Exit, export, progress};
 
 /// The scheduled job: take new files from the inbox, pull, run the checks, and export
 ///
@@ -18,14 +19,17 @@ use super::{App, Status, export, progress};
   0 * * * *  varve --lake /srv/lake refresh --json >> /var/log/varve.json      (in a crontab)")]
 pub struct Args {}
 
-pub async fn run(_: Args, app: &App) -> Result<Status> {
-    let (lake, read, mut report) = (app.lake().await?, Progress::default(), Report::default());
-    if let Err(error) = progress::reading("Refreshing", &read, refresh::refresh(&lake, &read, &mut report)).await {
+pub async fn run(_: Args, app: &App) -> Result<Exit> {
+    let (started_at, read, mut report) = (Utc::now(), Progress::default(), Report::default());
+    // Even a lake that does not open leaves its line in a log of JSON.
+    let job = async { refresh::refresh(&app.lake().await?, &read, &mut report).await };
+    if let Err(error) = progress::reading("Refreshing", &read, job).await {
         report.failures.push(error.to_string());
     }
     if app.json {
         let mut json = serde_json::to_value(&report).map_err(std::io::Error::from)?;
         json["batches"] = report.batches.iter().map(report::outcome_json).collect();
+        json["started_at"] = time(started_at).into();
         terminal::json(&json)?;
     } else {
         print(&report);
@@ -51,7 +55,7 @@ fn print(report: &Report) {
     }
 }
 
-fn warn(report: &Report) -> Result<Status> {
+fn warn(report: &Report) -> Result<Exit> {
     let status = report::warn(&report.batches);
     report.waiting.iter().for_each(|path| tell!("note: {path} is still being written, and waits for the next run"));
     let is_old = |id: &&String| report.batches.iter().all(|outcome| outcome.batch.id != **id);
@@ -65,9 +69,9 @@ fn warn(report: &Report) -> Result<Status> {
     report.failures.iter().for_each(terminal::fail);
     report.failed_checks.iter().try_for_each(explain)?;
     if let Some(target) = report.export_to.as_ref().filter(|_| !report.failed_checks.is_empty()) {
-        tell!("The previous export stays in {target}");
+        tell!("Nothing is exported; any previous export stays in {target}");
     }
-    Ok(if report.failures.is_empty() && report.failed_checks.is_empty() { status } else { Status::Failed })
+    Ok(if report.failures.is_empty() && report.failed_checks.is_empty() { status } else { Exit::Failed })
 }
 
 fn explain(FailedCheck { name, error, rows }: &FailedCheck) -> Result<()> {

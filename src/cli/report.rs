@@ -1,12 +1,12 @@
 //! What became of batches, for every command that makes them.
 
 use crate::output::count;
-use crate::{Batch, Outcome, Result};
+use crate::{Batch, Outcome, Result, Status};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
 
 use super::terminal::{self, time};
-use super::{App, Status};
+use super::{App, Exit};
 
 /// The start of a batch's id, which is enough to name it in a command.
 pub fn short(id: &str) -> &str {
@@ -14,7 +14,7 @@ pub fn short(id: &str) -> &str {
 }
 
 /// Prints the outcomes as the command's whole result.
-pub fn outcomes(app: &App, outcomes: &[Outcome]) -> Result<Status> {
+pub fn outcomes(app: &App, outcomes: &[Outcome]) -> Result<Exit> {
     if app.json {
         terminal::json(&json!({ "batches": outcomes.iter().map(outcome_json).collect::<Vec<_>>() }))?;
     } else {
@@ -24,12 +24,12 @@ pub fn outcomes(app: &App, outcomes: &[Outcome]) -> Result<Status> {
 }
 
 /// Tells the notes and the holds, with their cure.
-pub fn warn(outcomes: &[Outcome]) -> Status {
-    let mut status = Status::Done;
+pub fn warn(outcomes: &[Outcome]) -> Exit {
+    let mut status = Exit::Done;
     for Outcome { file_name, batch, notes, .. } in outcomes {
         notes.iter().for_each(|note| tell!("note: {file_name}: {note}"));
-        if batch.status == crate::Status::Held {
-            status = Status::Held;
+        if batch.status == Status::Held {
+            status = Exit::Held;
             tell!("held: {file_name} is stored, but nothing of it applies:");
             batch.hold_reasons.iter().for_each(|reason| tell!("  - {reason}"));
             tell!("  To judge it again after a change of settings: varve refresh");

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use crate::Result;
 use crate::serve::{Options, Secret, Secrets, Server, Tls};
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::{App, Status};
+use super::{App, Exit};
 
 /// Take webhooks, show the lake in a browser, and answer BI tools over the Postgres wire
 #[derive(clap::Args)]
@@ -30,7 +31,7 @@ pub struct Args {
     tls_key: Option<PathBuf>,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls::load(&certificate, &key)).transpose()?;
     let scheme = if tls.is_some() { "https" } else { "http" };
     let mut generated = Vec::new();
@@ -56,13 +57,11 @@ pub async fn run(args: Args, app: &App) -> Result<Status> {
     tell!("Postgres  postgresql://varve@{postgres}/varve");
     server.run(stop).await?;
     tell!("Stopped.");
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }
 
 /// Listens from the moment of the call, not from the first poll.
-#[cfg(unix)]
 fn stop_signal() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
         tokio::select! {
@@ -70,9 +69,4 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -11,8 +11,9 @@ use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor};
 
-use super::sql::{Format, Runner};
-use super::{Status, terminal};
+use super::sql::{Runner, is_describe};
+use super::table::Format;
+use super::{Exit, terminal};
 
 const HELP: &str = r"End a query with ;. Tab completes, and Ctrl-C stops a query.
   \d             list the views
@@ -23,7 +24,7 @@ const HELP: &str = r"End a query with ;. Tab completes, and Ctrl-C stops a query
 const KEYWORDS: &str = "between case describe distinct explain filter from group having ilike interval join left \
     limit order over partition select timestamp union using where with";
 
-pub async fn run(mut runner: Runner) -> Result<Status> {
+pub async fn run(mut runner: Runner) -> Result<Exit> {
     let failed = |error: ReadlineError| Error::Io(format!("cannot use the terminal: {error}"));
     let config = Config::builder().auto_add_history(true).completion_type(CompletionType::List).build();
     let mut editor = Editor::<Words, FileHistory>::with_config(config).map_err(failed)?;
@@ -35,17 +36,17 @@ pub async fn run(mut runner: Runner) -> Result<Status> {
     loop {
         let input = match tokio::task::block_in_place(|| editor.readline("varve> ")) {
             Err(ReadlineError::Interrupted) => continue,
-            Err(ReadlineError::Eof) => return Ok(Status::Done),
+            Err(ReadlineError::Eof) => return Ok(Exit::Done),
             input => input.map_err(failed)?,
         };
         history.iter().for_each(|path| drop(editor.append_history(path)));
         let outcome = match input.trim().trim_end_matches(';').split_whitespace().collect::<Vec<_>>()[..] {
             [] => continue,
-            ["\\q" | "quit" | "exit"] => return Ok(Status::Done),
-            ["\\format", name] => {
-                Format::from_str(name, true).map(|format| runner.format = format).map_err(Error::Usage)
-            }
-            [word, ..] if word == "help" || (word.starts_with('\\') && word != "\\d") => {
+            ["\\q" | "quit" | "exit"] => return Ok(Exit::Done),
+            ["\\format", name] => Format::from_str(name, true)
+                .map(|format| runner.style.format = format)
+                .map_err(|_| Error::Usage(format!("there is no format `{name}`; `help` lists them"))),
+            [word, ..] if word == "help" || (word.starts_with('\\') && !is_describe(word)) => {
                 tell!("{HELP}");
                 continue;
             }

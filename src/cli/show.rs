@@ -7,7 +7,7 @@ use crate::{AsOf, Error, QueryOptions, Result};
 
 use super::report::short;
 use super::terminal::{self, time};
-use super::{App, Status};
+use super::{App, Exit};
 
 const LINKS_SHOWN: usize = 20;
 
@@ -24,18 +24,19 @@ pub struct Args {
     as_of: Option<AsOf>,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let (lake, options) = (app.lake().await?, QueryOptions { as_of: args.as_of, no_cache: false });
     let entity = retrying(|| async { show::entity(&lake.snapshot(options).await?, &args.key).await }).await?;
     let entity = entity.ok_or_else(|| {
-        Error::Input(format!("there is no entity `{}`; the keys are in `entities.canonical_key`", args.key))
+        let when = if args.as_of.is_some() { " at that time" } else { "" };
+        Error::Input(format!("there is no entity `{}`{when}; the keys are in `entities.canonical_key`", args.key))
     })?;
     if app.json {
         terminal::json(&entity)?;
     } else {
         print(&entity);
     }
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }
 
 fn print(entity: &Entity) {

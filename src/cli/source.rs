@@ -6,22 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::declare::{self, Request};
-use crate::output::{Format, Printer};
+use crate::output::Format;
 use crate::read::Settings;
-use crate::{Batch, Error, Lake, Result};
-use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
+use crate::{Batch, Error, Lake, Result, Status};
+use datafusion::arrow::array::RecordBatch;
 use serde_json::json;
 
-use super::report::short;
+use super::report::{batch_json, short};
+use super::table::{self, numbers, texts};
 use super::terminal::{self, time};
-use super::{App, Status};
+use super::{App, Exit};
 
 /// Declare a source from a sample, or list the sources
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  varve source add permits permits.xlsx --key 'Permit no' --title Project --full-refresh
-  varve source add orders page1.json --key id --records data.items
-  varve source list")]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
@@ -31,11 +28,14 @@ pub struct Args {
 enum Verb {
     /// Declare a source from a sample and write its editable mapping view; ingests nothing
     Add(Box<Add>),
-    /// Show each source with its last batch
+    /// Show each source with its last batch that is not retracted
     List,
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  varve source add permits permits.xlsx --key 'Permit no' --title Project --full-refresh
+  varve source add orders page1.json --key id --records data.items")]
 struct Add {
     /// The source's name, of a-z, 0-9 and _
     name: String,
@@ -73,13 +73,13 @@ struct Add {
     timezone: Option<String>,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let lake = app.lake().await?;
     match args.verb {
         Verb::Add(args) => add(*args, app, &lake).await?,
         Verb::List => list(app, &lake).await?,
     }
-    Ok(Status::Done)
+    Ok(Exit::Done)
 }
 
 async fn add(args: Add, app: &App, lake: &Lake) -> Result<()> {
@@ -101,12 +101,15 @@ async fn add(args: Add, app: &App, lake: &Lake) -> Result<()> {
     }
     say!("Declared {name} in varve.toml and {mapping}");
     declared.notes.iter().for_each(|note| say!("  {note}"));
-    print([
+    let mut shown = vec![
         ("column", texts(columns, |column| column.name.clone())),
         ("becomes", texts(columns, |column| column.output.clone())),
         ("type", texts(columns, |column| column.kind.name().into())),
-        ("why", texts(columns, |column| column.reason.clone().unwrap_or_default())),
-    ])?;
+    ];
+    if columns.iter().any(|column| column.reason.is_some()) {
+        shown.push(("why", texts(columns, |column| column.reason.clone().unwrap_or_default())));
+    }
+    table::print(Format::Table, &RecordBatch::try_from_iter(shown)?)?;
     tell!("Nothing is ingested yet. Next: varve ingest {name} FILE");
     Ok(())
 }
@@ -137,39 +140,28 @@ async fn list(app: &App, lake: &Lake) -> Result<()> {
         Summary {
             name: &source.name,
             batches: batches().count() as u64,
-            held: batches().filter(|batch| batch.status == crate::Status::Held).count() as u64,
-            last: batches().max_by_key(|batch| batch.observed_at),
+            held: batches().filter(|batch| batch.status == Status::Held).count() as u64,
+            last: batches().filter(|batch| batch.status != Status::Retracted).max_by_key(|batch| batch.observed_at),
         }
     });
     let summaries: Vec<_> = summaries.collect();
     if app.json {
-        let source = |Summary { name, batches, held, last }: &Summary| json!({ "source": name, "batches": batches, "held": held, "last_batch": last.map(super::report::batch_json) });
+        let source = |Summary { name, batches, held, last }: &Summary| json!({ "source": name, "batches": batches, "held": held, "last_batch": last.map(batch_json) });
         return terminal::json(&summaries.iter().map(source).collect::<Vec<_>>());
     }
     if summaries.is_empty() {
         tell!("There is no source yet. Declare one from a sample: varve source add NAME FILE --key COLUMN");
         return Ok(());
     }
-    let counts = |cell: fn(&Summary) -> u64| Arc::new(UInt64Array::from_iter_values(summaries.iter().map(cell)));
     let of_last = |cell: fn(&Batch) -> String| texts(&summaries, |source| source.last.map(cell).unwrap_or_default());
-    print([
+    let rows = RecordBatch::try_from_iter([
         ("source", texts(&summaries, |source| source.name.into())),
-        ("batches", counts(|source| source.batches)),
-        ("held", counts(|source| source.held)),
+        ("batches", numbers(&summaries, |source| source.batches)),
+        ("held", numbers(&summaries, |source| source.held)),
         ("last_batch", of_last(|batch| short(&batch.id).into())),
         ("state", of_last(|batch| batch.status.to_string())),
         ("observed_at", of_last(|batch| time(batch.observed_at))),
         ("file_name", of_last(|batch| batch.file_name.clone())),
-    ])
-}
-
-fn texts<T>(rows: &[T], cell: impl Fn(&T) -> String) -> ArrayRef {
-    Arc::new(StringArray::from_iter_values(rows.iter().map(cell)))
-}
-
-fn print<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<()> {
-    let rows = RecordBatch::try_from_iter(columns)?;
-    let mut printer = Printer::within(terminal::stdout(), Format::Table, rows.schema(), terminal::width())?;
-    printer.write(&rows)?;
-    printer.finish().map(drop)
+    ])?;
+    table::print(Format::Table, &rows)
 }

@@ -1,14 +1,15 @@
 //! `varve sql`
 
 use std::io::{IsTerminal, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::output::{self, Printer};
+use crate::output::Printer;
 use crate::query::retrying;
 use crate::{AsOf, Error, Lake, QueryOptions, Result};
 use futures::TryStreamExt;
 
-use super::{App, Status, cluster, shell, terminal};
+use super::table::{self, Style};
+use super::{App, Exit, cluster, shell, terminal};
 
 /// Nothing is printed before this much of a result is there, so that most queries can be tried again, or fail whole.
 const HELD_BACK_BYTES: usize = 32 << 20;
@@ -28,11 +29,8 @@ pub struct Args {
     /// Read the queries from a file
     #[arg(short, long)]
     file: Option<PathBuf>,
-    #[arg(long, default_value = "table")]
-    format: Format,
-    /// In CSV, put no ' before text that a spreadsheet would run as a formula
-    #[arg(long)]
-    exact: bool,
+    #[command(flatten)]
+    style: Style,
     /// Count only the batches observed up to this time; a day means its end
     #[arg(long, value_name = "TIME")]
     as_of: Option<AsOf>,
@@ -43,36 +41,26 @@ pub struct Args {
     place: cluster::Place,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
-    Table,
-    Lines,
-    Csv,
-    Json,
-    Jsonl,
-}
-
 /// How queries are run and printed.
 pub struct Runner {
     pub lake: Lake,
     pub options: QueryOptions,
-    pub format: Format,
-    exact: bool,
+    pub style: Style,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
-    let (options, format) = (
-        QueryOptions { as_of: args.as_of, no_cache: args.no_cache },
-        if app.json { Format::Json } else { args.format },
-    );
-    let runner = Runner { lake: args.place.lake(app).await?, options, format, exact: args.exact };
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
+    let options = QueryOptions { as_of: args.as_of, no_cache: args.no_cache };
+    let runner = Runner { lake: args.place.lake(app).await?, options, style: args.style.within(app) };
     let script = match (args.query, args.file) {
+        (Some(path), _) if path.ends_with(".sql") && Path::new(&path).is_file() => {
+            return Err(Error::Usage(format!("that is a file; run it with `varve sql -f {path}`")));
+        }
         (Some(query), _) => query,
         (_, Some(path)) => std::fs::File::open(&path).and_then(text).map_err(|e| Error::from(e).at(path.display()))?,
         _ if std::io::stdin().is_terminal() => return shell::run(runner).await,
         _ => text(std::io::stdin())?,
     };
-    runner.script(&script).await.map(|()| Status::Done)
+    runner.script(&script).await.map(|()| Exit::Done)
 }
 
 /// UTF-8, or what a byte order mark says.
@@ -80,11 +68,17 @@ fn text(input: impl Read) -> std::io::Result<String> {
     std::io::read_to_string(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(input))
 }
 
+/// Whether a word is `\d`, or one of psql's other ways to say it.
+pub fn is_describe(word: &str) -> bool {
+    ["\\d", "\\d+", "\\dt", "\\dv"].contains(&word)
+}
+
 impl Runner {
     /// Runs `\d [VIEW]`, or queries.
     pub async fn script(&self, script: &str) -> Result<()> {
-        if let Some(name) = script.trim().trim_end_matches(';').strip_prefix("\\d") {
-            return self.describe(name.trim()).await;
+        let mut words = script.trim().trim_end_matches(';').split_whitespace();
+        if words.next().is_some_and(is_describe) {
+            return self.describe(&words.collect::<Vec<_>>().join(" ").to_lowercase()).await;
         }
         let queries = crate::query::split(script).queries;
         if queries.is_empty() {
@@ -111,7 +105,8 @@ impl Runner {
             Ok((first, batches, bytes >= HELD_BACK_BYTES, snapshot))
         };
         let (first, mut batches, has_more, _snapshot) = retrying(start).await?;
-        let mut printer = Printer::within(terminal::stdout(), self.layout(), batches.schema(), terminal::width())?;
+        let mut printer =
+            Printer::within(terminal::stdout(), self.style.layout(), batches.schema(), terminal::width())?;
         first.into_iter().try_for_each(|batch| printer.write(&batch))?;
         while has_more && let Some(batch) = batches.try_next().await? {
             printer.write(&batch)?;
@@ -125,18 +120,6 @@ impl Runner {
         if let Some(view) = snapshot.views().iter().find(|view| view.name == name) {
             tell!("{}", view.description);
         }
-        let mut printer = Printer::within(terminal::stdout(), self.layout(), rows.schema(), terminal::width())?;
-        printer.write(&rows)?;
-        printer.finish().map(drop)
-    }
-
-    fn layout(&self) -> output::Format {
-        match self.format {
-            Format::Table => output::Format::Table,
-            Format::Lines => output::Format::Lines,
-            Format::Csv => output::Format::Csv { exact: self.exact },
-            Format::Json => output::Format::Json,
-            Format::Jsonl => output::Format::Jsonl,
-        }
+        table::print(self.style.layout(), &rows)
     }
 }

@@ -53,8 +53,11 @@ pub fn fail(error: &impl Display) {
     tell(&format!("error: {error}"));
 }
 
+/// On one line unless a person reads it, so that a log of many runs is JSON Lines.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    let text = serde_json::to_string_pretty(value).map_err(io::Error::from)?;
+    let text =
+        if io::stdout().is_terminal() { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
+    let text = text.map_err(io::Error::from)?;
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

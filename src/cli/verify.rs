@@ -8,7 +8,7 @@ use crate::upkeep::{self, Damage, Part};
 use crate::{Original, Result};
 
 use super::report::short;
-use super::{App, Status, progress, terminal};
+use super::{App, Exit, progress, terminal};
 
 /// Check every hash and reference, and fail on damage
 #[derive(clap::Args)]
@@ -25,13 +25,13 @@ pub struct Args {
     copies: Vec<PathBuf>,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<Status> {
+pub async fn run(args: Args, app: &App) -> Result<Exit> {
     let (lake, copies) = (app.lake().await?, args.copies.iter().map(Original::path).collect());
     let report = match args.repair {
         true => progress::spinning("Repairing", upkeep::repair(&lake, copies)).await?,
         false => progress::spinning("Verifying", upkeep::verify(&lake)).await?,
     };
-    let status = if report.is_sound() { Status::Done } else { Status::Failed };
+    let status = if report.is_sound() { Exit::Done } else { Exit::Failed };
     if app.json {
         return terminal::json(&report).map(|()| status);
     }

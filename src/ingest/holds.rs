@@ -225,7 +225,9 @@ impl Court<'_> {
             }
         };
         let reasons = match missing.first().filter(|_| missing.len() > shown) {
-            Some(first) => vec![format!("it lacks {} columns, such as {first:?}; is it a file of {name}?", missing.len())],
+            Some(first) => {
+                vec![format!("it lacks {} columns, such as {first:?}; is it a file of {name}?", missing.len())]
+            }
             None => missing.iter().map(reason).collect(),
         };
         let listed = new.iter().take(shown).map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
@@ -252,7 +254,10 @@ impl Court<'_> {
             return;
         }
         verdict.notes.extend(own.unreadable.iter().take(5).map(|(column, (records, example))| {
-            format!("{column:?} is unreadable in {} of its rows, such as {example:?}; see the view `problems`", records.len())
+            format!(
+                "{column:?} is unreadable in {} of its rows, such as {example:?}; see the view `problems`",
+                records.len()
+            )
         }));
         let rows = |batch: &Batch| batch.rows.read - batch.rows.skipped;
         let rejected = |batch: &Batch| batch.rows.rejected + tally(batch).rejected.len() as u64;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
 use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -94,16 +95,9 @@ async fn list(lake: &Lake) -> Result<BTreeMap<String, Item>> {
 }
 
 /// A copy can keep a file's size and modification time, but not this.
-#[cfg(unix)]
 fn changed_at(store: &Store, entry: &Entry) -> Option<(i64, i64)> {
-    use std::os::unix::fs::MetadataExt;
     let metadata = fs::metadata(store.local_root()?.join(&entry.path)).ok()?;
     Some((metadata.ctime(), metadata.ctime_nsec()))
-}
-
-#[cfg(not(unix))]
-fn changed_at(_: &Store, _: &Entry) -> Option<(i64, i64)> {
-    None
 }
 
 impl Item {

@@ -1,5 +1,7 @@
 //! Everything about one entity: its values, its versions, where each came from, and its links.
 
+mod since;
+
 use chrono::{DateTime, Utc};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
@@ -8,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::output::{formatters, rows};
 use crate::query::Snapshot;
+
+pub use since::changes_since;
 
 /// An entity and its history.
 #[derive(Debug, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use varve::refresh::{Report, refresh};
 use varve::store::{Durability, Faults, Operation, Phase};
 use varve::{Lake, LakeOptions, Progress};
 
-use crate::harness::TestLake;
+use crate::harness::{Run, TestLake};
 use crate::scenarios::shop;
 
 fn two_days() -> TestLake {
@@ -34,6 +34,69 @@ fn mistakes_say_what_to_do_next() {
     assert!(!lake.folder().join("out.csv").exists());
     lake.exits(1, &["show", "shop:1'"]).says("there is no entity");
     lake.exits(1, &["batch", "accept", "abc"]).says("varve batch list");
+    lake.exits(1, &["sql", "select \"Title\" from shop_current"]).says("(did you mean title?). There are: entity_id,");
+    lake.exits(1, &["sql", "select 1 from shop_current where title = \"Apple\""]).says("single quotes");
+    lake.exits(2, &["sql", "lake/sql/versions.sql"]).says("varve sql -f");
+    lake.exits(2, &["changes", "--since", "soon"]).says("2026-03-01");
+    lake.view(
+        "shop_mapping",
+        r#"select _record, "a" as external_id, "b" || "c" || "d" || "e" || "f" as seen from input"#,
+    );
+    lake.exits(3, &["ingest", "shop", &lake.file("z.csv", "x,y\n1,2\n")]).says("lacks 6 columns, such as \"a\"; is it");
+}
+
+#[test]
+fn a_command_inside_a_lake_finds_it() {
+    let lake = shop();
+    Run::of(lake.command(&["source", "list"]).env_remove("VARVE_LAKE").current_dir(lake.root())).says("shop");
+}
+
+#[test]
+fn a_log_of_refreshes_has_a_dated_line_for_each_run() {
+    for (lake, status) in [(shop(), 0), (TestLake::absent(), 1)] {
+        let run = lake.exits(status, &["refresh", "--json"]);
+        assert_eq!(run.stdout.lines().count(), 1);
+        assert!(run.json()["started_at"].is_string());
+        assert_eq!(run.json()["failures"].as_array().unwrap().len(), status as usize);
+    }
+}
+
+#[test]
+fn changes_start_with_the_day_in_the_sources_zone() {
+    let lake = shop();
+    lake.configure("timezone = 'Asia/Tokyo'\nfull_refresh = true\nmax_retired = 1.0");
+    lake.file("2026-01-01.csv", "id,name\n1,Apple\n2,Beet\n");
+    lake.file("2026-01-02.csv", "id,name\n1,Apples\n3,Corn\n");
+    lake.file("2026-01-03.csv", "id,name\n1,Apples\n2,Beet\n3,Corn\n");
+    lake.run(&["ingest", "shop", "2026-01-01.csv", "2026-01-02.csv", "2026-01-03.csv"]);
+    let csv = lake.run(&["changes", "shop", "--since", "2026-01-02", "--format", "csv"]).stdout;
+    let expected = [
+        "changed_at,canonical_key,title,change,field,old_value,new_value",
+        "2026-01-01T15:00:00Z,shop:1,Apples,changed,title,Apple,Apples",
+        "2026-01-01T15:00:00Z,shop:2,Beet,retired,,,",
+        "2026-01-01T15:00:00Z,shop:3,Corn,new,,,",
+        "2026-01-02T15:00:00Z,shop:2,Beet,returned,,,",
+    ];
+    assert_eq!(csv.lines().collect::<Vec<_>>(), expected);
+    lake.run(&["changes", "--since", "20000d"]).says("(6 rows)");
+    lake.run(&["changes"]).says("Nothing has changed");
+    TestLake::new(&[]).run(&["changes"]).says("Nothing has changed");
+}
+
+#[test]
+fn a_retraction_names_its_file_and_says_what_it_freed() {
+    let lake = shop();
+    lake.file("2026-01-01.csv", "id,name\n1,Apple\n2,Beet\n");
+    lake.file("2026-01-02.csv", "id,name\n1,Apple\n");
+    lake.exits(3, &["ingest", "shop", "2026-01-01.csv", "2026-01-02.csv", "--full-refresh"]);
+    lake.run(&["batch", "retract", "2026-01-01.csv"])
+        .says("is retracted")
+        .says("(2026-01-02.csv) is no longer suspect");
+    lake.run(&["batch", "retract", "2026-01-01.csv"]).says("is already retracted");
+    lake.run(&["ingest", "shop", "2026-01-01.csv", "--observed-at", "2025-01-01"]);
+    lake.exits(2, &["batch", "cat", "2026-01-01.csv"]).says("several batches");
+    lake.run(&["batch", "retract", "2026-01-02.csv"]);
+    lake.run(&["source", "list"]).says("2025-01-01");
 }
 
 #[test]
@@ -62,6 +125,10 @@ fn sql_reads_scripts_and_describes_views() {
     lake.run(&["sql", "-f", &lake.file("q.sql", script)]).says("(1 row)");
     lake.run(&["sql", "\\d"]).says("shop_snapshots").says("Each version on a short line");
     lake.run(&["sql", "\\d entities"]).says("canonical_key").says("<source>:<external_id>");
+    lake.run(&["sql", "\\dt"]).says("shop_snapshots");
+    let packed = TestLake::new(&["procurement", "ceasa"]);
+    packed.run(&["sql", "\\d Tender_Snapshots"]).says("НМЦ");
+    packed.run(&["sql", "\\d cotacoes"]).says("most common price");
     lake.run(&["completions", "bash"]).says("--full-refresh");
 }
 

@@ -87,8 +87,7 @@ impl Lake {
         progress.add(0, intakes.iter().map(|intake| intake.size).sum());
 
         self.started().await?;
-        let _writing = self.keep_files().await?;
-        let state = self.state().await?;
+        let (_writing, state) = self.begin_writing().await?;
         let mut known = HashMap::new();
         let snapshot = self.snapshot_of(Arc::clone(&state), QueryOptions::default()).await?;
         for source in &sources {

@@ -10,6 +10,7 @@
 //! Every step passes through [`Faults`], so tests can watch their order and make any of them fail.
 
 mod faults;
+mod lease;
 mod local;
 mod remote;
 mod staged;

@@ -65,10 +65,14 @@ pub async fn gc(lake: &Lake, grace: TimeDelta, is_dry_run: bool) -> Result<Colle
     if unnamed.is_empty() {
         return Ok(Collected { spared, ..Collected::default() });
     }
-    let alone = lake.exclude_writers().await?;
-    let must_fence = alone.is_none() && grace < GRACE;
-    let state = lake.commit(|_| Ok(must_fence.then_some(Action::Fence).into_iter().collect())).await?;
-    Ok(Collected { spared, ..remove(store, &state, unnamed).await? })
+    // A writer may store an old original again, under its old name. Its other files have new names.
+    let is_contested = grace < GRACE || unnamed.iter().any(|file| file.path.starts_with("files/"));
+    let removal = |has_writers: bool| async move {
+        let fence = (has_writers && is_contested).then_some(Action::Fence);
+        let state = lake.commit(|_| Ok(fence.iter().cloned().collect())).await?;
+        remove(store, &state, unnamed).await
+    };
+    Ok(Collected { spared, ..lake.removing(removal).await? })
 }
 
 /// The files of the kinds that a commit names or will name.

@@ -34,12 +34,14 @@ pub struct Purged {
 
 /// Erases a retracted batch's originals, rows and payloads, apart from those that other batches have too.
 pub async fn purge(lake: &Lake, id: &str) -> Result<Purged> {
+    lake.removing(|_| erase(lake, id)).await
+}
+
+async fn erase(lake: &Lake, id: &str) -> Result<Purged> {
     let store = lake.store();
-    let _alone = lake.exclude_writers().await?;
     let (state, listed) = loop {
         let (state, _) = whole_state(lake, &[]).await?;
         let actions = erasure(store, &state, state.batch(id)?).await?;
-        // A writer that begins after the commit names other files than these.
         let listed = ours(store).await?;
         if let Some(state) = lake.try_commit(&state, actions).await? {
             break (state, listed);

@@ -5,6 +5,7 @@
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use chrono::TimeDelta;
 use datafusion::arrow::util::pretty::pretty_format_batches;
@@ -164,7 +165,9 @@ async fn survives(job: Job, is_local: bool, sample: usize) {
                 assert!(job != Job::Query || failure != Failure::FullDisk, "{case}: {error}");
                 assert!(matches!(error, varve::Error::Io(_)), "{case}: {error:?}");
                 // A lease that its holder could not remove expires only after a wait.
-                Store::open(&site.export).unwrap().delete(".lease").await.unwrap();
+                for place in [&site.lake, &site.export] {
+                    Store::open(place).unwrap().delete(".lease").await.unwrap();
+                }
                 assert_eq!(site.run(job, Faults::default()).await.expect(&case), answer, "{case}");
                 assert_eq!(site.seen().await, after, "{case}");
             }
@@ -237,4 +240,45 @@ async fn a_gc_in_a_bucket_stops_the_writer_whose_files_it_takes() {
     });
     assert!(site.run(Job::Ingest, interrupt).await.unwrap_err().to_string().contains("run the command again"));
     assert_eq!(site.seen().await, before);
+}
+
+/// Starts an ingest of the first day just before its original is removed, and gives it time to get ahead.
+fn ingest_before_removal(location: String, outcomes: tokio::sync::mpsc::UnboundedSender<Result<()>>) -> Faults {
+    let runtime = tokio::runtime::Handle::current();
+    Faults::new(move |step| {
+        if (step.operation, step.phase) == (Operation::Delete, Phase::Before) && step.path.starts_with("files/") {
+            let (location, outcomes, (stored, wait)) = (location.clone(), outcomes.clone(), std::sync::mpsc::channel());
+            let watch = Faults::new(move |step| {
+                if (step.operation, step.phase) == (Operation::Name, Phase::After) && step.path.starts_with("files/") {
+                    stored.send(()).ok();
+                }
+                Ok(())
+            });
+            runtime.spawn(async move {
+                let lake = Lake::open_with(&location, LakeOptions { faults: Some(watch), ..Default::default() }).await;
+                outcomes.send(ingest(&lake.unwrap(), 0).await).unwrap();
+            });
+            wait.recv_timeout(Duration::from_secs(3)).ok();
+        }
+        Ok(())
+    })
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_that_is_ingested_while_a_bucket_removes_it_keeps_its_original() {
+    let template = Site::before(Job::Purge).await;
+    for job in [Job::Purge, Job::Gc] {
+        let site = template.copy(false).await;
+        if job == Job::Gc {
+            let spare = |step: varve::store::Step<'_>| match step.operation {
+                Operation::Delete if step.path.starts_with("files/") => Err(io::Error::other("injected")),
+                _ => Ok(()),
+            };
+            site.run(Job::Purge, Faults::new(spare)).await.unwrap_err();
+        }
+        let (sender, mut outcomes) = tokio::sync::mpsc::unbounded_channel();
+        site.run(job, ingest_before_removal(site.lake.clone(), sender)).await.unwrap();
+        outcomes.recv().await.unwrap().unwrap();
+        assert!(site.seen().await.contains("chisel"), "{job:?}");
+    }
 }

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 HOSTILE = '=1+1 <img src=x onerror="document.title=1"><script>document.title=1</script>'
+# A debug build on a busy machine is slow.
+PATIENCE = "query_timeout_seconds = 300"
 CONTRACT = """<w:document xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"><w:body>
 <w:p><w:r><w:t>Заказчик выплачивает аванс в размере 30 % от цены договора.</w:t></w:r></w:p></w:body></w:document>"""
 
@@ -74,7 +76,7 @@ def lake(tmp_path_factory):
     lake.run("init", "--pack", "procurement")
     root = lake.folder / "lake"
     with (root / "varve.toml").open("a") as settings:
-        settings.write("\n[sources.leads]\n[sources.permits]\nlayouts = [['id']]\n")
+        settings.write(f"\n[serve]\n{PATIENCE}\n[sources.leads]\n[sources.permits]\nlayouts = [['id']]\n")
     (root / "sql").mkdir(exist_ok=True)
     for source in ["leads", "permits"]:
         shutil.copy(Path(__file__).with_name("leads_mapping.sql"), root / "sql" / f"{source}_mapping.sql")

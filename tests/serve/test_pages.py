@@ -11,7 +11,7 @@ import pytest
 from conftest import HOSTILE
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=300_000)
 
 
 @pytest.fixture(scope="module")
@@ -24,14 +24,15 @@ def browser():
 def page(browser, server, request):
     """A browser that has signed in. No script may fail, and no request may leave this machine."""
     page, faults = browser.new_page(base_url=server.url, viewport={"width": 1360, "height": 860}), []
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(300_000)
     page.on("pageerror", faults.append)
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
     page.goto("/sql")
     for token in ["wrong", server.lake.token]:
         page.get_by_label("Access token").fill(token)
-        page.get_by_role("button", name="Sign in").click()
+        with page.expect_navigation():
+            page.get_by_role("button", name="Sign in").click()
     expect(page).to_have_url("/sql")
     yield page
     if folder := os.environ.get("SCREENSHOTS"):

@@ -5,13 +5,14 @@ import os
 import re
 import ssl
 import subprocess
-import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor, wait
 from decimal import Decimal
 from pathlib import Path
 
 import psycopg
 import pytest
+from conftest import PATIENCE
 
 ENDLESS = "select sum(value % 7) from generate_series(1, 1000000000000)"
 
@@ -73,7 +74,7 @@ def test_every_view_can_be_read(db):
 
 
 def test_a_correlated_subquery_keeps_its_value(db):
-    versions = "select (select count(*) from entity_snapshots s where s.entity_id = e.id) from entities e"
+    versions = "select (select count(*) from entity_snapshots s where s.entity_id = e.id) as pg_no from entities e"
     assert db.execute(f"{versions} where canonical_key = 'leads:1'").fetchall() == [(2,)]
 
 
@@ -131,9 +132,13 @@ def test_sessions_are_apart_and_a_query_can_be_stopped(server, db):
             other.execute(ENDLESS)
         assert db.execute("show statement_timeout").fetchone() == ("0",)
     assert db.execute("select count(*) > 0 from entities").fetchone() == (True,)
-    threading.Timer(1, db.cancel_safe).start()
-    with pytest.raises(psycopg.errors.QueryCanceled, match="user request"):
-        db.execute(ENDLESS)
+    with ThreadPoolExecutor() as pool:
+        query = pool.submit(db.execute, ENDLESS)
+        # A request that comes before the query is ignored.
+        while wait([query], timeout=1).not_done:
+            db.cancel_safe()
+        with pytest.raises(psycopg.errors.QueryCanceled, match="user request"):
+            query.result()
 
 
 def test_jdbc(server):
@@ -165,13 +170,16 @@ def test_tls(lake, tmp_path):
 
 
 def test_limits(lake):
-    with (lake.folder / "lake/varve.toml").open("a") as settings:
-        settings.write("\n[serve]\nquery_timeout_seconds = 3\nmax_connections = 1\n")
+    settings = lake.folder / "lake/varve.toml"
+    settings.write_text(settings.read_text().replace(PATIENCE, f"{PATIENCE}\nmax_connections = 1"))
     with lake.serve("--memory-limit", "16MB") as server, psycopg.connect(server.dsn, autocommit=True) as db:
         assert "too many connections" in psql(server.dsn, "select 1").stderr
-        db.execute("set statement_timeout = 0")
-        with pytest.raises(psycopg.errors.QueryCanceled, match="time limit"):
-            db.execute(ENDLESS)
         with pytest.raises(psycopg.Error, match="(?i)memory"):
             db.execute("select array_agg(value) from generate_series(1, 50000000)")
         assert db.execute("select 1").fetchone() == (1,)
+
+    settings.write_text(settings.read_text().replace(PATIENCE, "query_timeout_seconds = 1"))
+    with lake.serve() as server, psycopg.connect(server.dsn, autocommit=True) as db:
+        db.execute("set statement_timeout = 0")
+        with pytest.raises(psycopg.errors.QueryCanceled, match="time limit"):
+            db.execute(ENDLESS)

@@ -35,6 +35,19 @@ const DATABASE: &str = "varve";
 const PUBLIC: &str = "public";
 const PG_CATALOG: &str = "pg_catalog";
 
+const CATALOGUE_WORDS: [&str; 10] = [
+    "abort",
+    "current_schema",
+    "current_schemas",
+    "current_setting",
+    "current_user",
+    "information_schema",
+    PG_CATALOG,
+    "regclass",
+    "regtype",
+    "session_user",
+];
+
 /// Queries of the JDBC driver that DataFusion cannot run: the phrases that tell each, and the query in its place.
 const STAND_INS: [(&[&str], &str); 7] = [
     (&["_pg_expandarray", "as index_name"], include_str!("sql/indexes.sql")),
@@ -96,8 +109,7 @@ impl Catalog {
     /// Only a text that speaks of the catalogue is rewritten for compatibility. The rewrites put null in place of a
     /// correlated subquery, which suits a tool's browsing but would falsify a query on the data.
     pub fn parse(&self, sql: &str) -> PgWireResult<Vec<Statement>> {
-        let tokens = Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize().unwrap_or_default();
-        let parsed = if tokens.iter().any(is_of_the_catalogue) {
+        let parsed = if self.speaks_of_the_catalogue(sql) {
             let text = sql.to_lowercase();
             let stand_in = STAND_INS.iter().find(|(phrases, _)| phrases.iter().all(|phrase| text.contains(phrase)));
             self.compatible.parse(stand_in.map_or(sql, |(_, query)| query))
@@ -106,6 +118,19 @@ impl Catalog {
         };
         parsed.map_err(|error| failure("ERROR", "42601", &error.to_string()))
     }
+
+    /// A column of the data may be called `pg_no`, so the prefix alone tells only a function.
+    fn speaks_of_the_catalogue(&self, sql: &str) -> bool {
+        let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize().unwrap_or_default();
+        tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+        tokens.iter().enumerate().any(|(at, token)| {
+            let Token::Word(word) = token else { return false };
+            let name = word.value.to_ascii_lowercase();
+            let is_called = tokens.get(at + 1) == Some(&Token::LParen);
+            CATALOGUE_WORDS.contains(&name.as_str())
+                || (name.starts_with("pg_") && (is_called || self.pg_catalog.table_exist(&name)))
+        })
+    }
 }
 
 /// SQLAlchemy, and the tools built on it, refuse a server whose `version()` does not start as Postgres's does.
@@ -113,23 +138,6 @@ fn version() -> ScalarUDF {
     let text = format!("PostgreSQL {} (varve {})", super::POSTGRES_VERSION, env!("CARGO_PKG_VERSION"));
     let answer = move |_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(text.as_str().into()));
     create_udf("version", Vec::new(), DataType::Utf8, Volatility::Immutable, Arc::new(answer))
-}
-
-fn is_of_the_catalogue(token: &Token) -> bool {
-    const NAMES: [&str; 9] = [
-        "abort",
-        "current_schema",
-        "current_schemas",
-        "current_setting",
-        "current_user",
-        "information_schema",
-        "regclass",
-        "regtype",
-        "session_user",
-    ];
-    let Token::Word(word) = token else { return false };
-    let word = word.value.to_ascii_lowercase();
-    word.starts_with("pg_") || NAMES.contains(&word.as_str())
 }
 
 /// Every view's columns. Finding them means planning every view, so they are kept until the SQL changes.

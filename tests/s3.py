@@ -16,6 +16,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar
+from urllib.parse import parse_qs, urlsplit
 
 import pyarrow.fs
 import pyarrow.parquet
@@ -53,6 +54,29 @@ class Relay(http.server.BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
 
+class Register(http.server.BaseHTTPRequestHandler):
+    """EGRZ, with one record."""
+
+    def do_GET(self):
+        record = {"Key": "id-1", "ExpertiseNumber": "50-1-1-3-000001-2025", "ExpertiseDate": "2025-03-01T00:00:00Z"}
+        is_first_page = parse_qs(urlsplit(self.path).query)["$skip"] == ["0"]
+        self.send_response_only(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"@odata.count": 1, "value": [record] * is_first_page}).encode())
+
+
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, *_):
+        """varve exits without closing its connections."""
+
+
 def setUpModule():
     global bucket, environment
     with socket.socket() as probe:
@@ -83,13 +107,10 @@ def setUpModule():
                 raise
             time.sleep(0.2)
 
-    relay = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Relay)
-    relay.handle_error = lambda *_: None  # varve exits without closing its connections
-    threading.Thread(target=relay.serve_forever, daemon=True).start()
     environment = {
         "AWS_ACCESS_KEY_ID": USER,
         "AWS_SECRET_ACCESS_KEY": PASSWORD,
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{relay.server_port}",
+        "AWS_ENDPOINT_URL": Server(Relay).url,
         "AWS_ALLOW_HTTP": "true",
     }
 
@@ -101,8 +122,11 @@ class OnS3(unittest.TestCase):
         self.varve("init")
         self.varve("source", "add", "stock", self.file("sample.csv", a="anvil", b="bolt"), "--key", "sku")
 
+    def command(self, *arguments):
+        return [os.environ["VARVE"], "--lake", f"s3://{self.lake}", *arguments]
+
     def varve(self, *arguments, status=0, **variables):
-        command = [os.environ["VARVE"], "--lake", f"s3://{self.lake}", *arguments]
+        command = self.command(*arguments)
         run = subprocess.run(
             command, cwd=self.folder, env=environment | variables, capture_output=True, text=True, check=False
         )
@@ -152,6 +176,34 @@ class OnS3(unittest.TestCase):
         self.assertIn("Removed 1 file", self.varve("gc", "--older-than", "0"))
         self.varve("verify")
         self.assertEqual(self.rows(HISTORY), ["a,1,anvil", "b,1,brace"])
+
+    def test_the_commands_of_a_pack(self):
+        self.lake += "-with-a-pack"
+        settings = f"packs = ['procurement']\n[sources.egrz.pull]\nbase_url = '{Server(Register).url}'\n"
+        self.put(f"{self.lake}/varve.toml", settings.encode())
+        self.varve("pull", "egrz")
+        [key] = self.rows("select canonical_key from entities")
+
+        command = self.command("serve", "--http", "127.0.0.1:0", "--postgres", "127.0.0.1:0")
+        tokens = {"VARVE_TOKEN": "reader", "VARVE_WEBHOOK_TOKEN": "sender"}
+        with subprocess.Popen(command, env=environment | tokens, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                url = next(line.split()[1] for line in server.stderr if line.startswith("Pages"))
+                sender = http.client.HTTPConnection(urlsplit(url).netloc)
+                sender.request("POST", "/webhooks/investment", '{"id": "L-1"}', {"Authorization": "Bearer sender"})
+                self.assertEqual(json.load(sender.getresponse())["canonical_key"], "investment:L-1")
+                sender.close()
+            finally:
+                server.terminate()
+        self.assertEqual(server.returncode, 0)
+
+        (self.folder / "note.txt").write_text("A note.")
+        self.varve("docs", "add", key, "note.txt")
+        self.assertEqual(self.rows("select file_name, state from documents"), ["note.txt,stored"])
+        self.varve("link", "add", "egrz", "investment")
+        self.varve("link", "confirm", key, "investment:L-1")
+        self.assertEqual(self.rows("select link_type from entity_links"), ["confirmed_same_project"])
+        self.varve("verify")
 
     def test_racing_writers(self):
         def write(writer):

@@ -1,11 +1,13 @@
 //! `varve serve` as senders and an ERP meet it. Real browsers and Postgres drivers are in `tests/serve/`.
 
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use axum::http::{HeaderMap, StatusCode};
+use axum::routing::MethodRouter;
 use futures::future::join_all;
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
@@ -63,6 +65,12 @@ impl Server {
 
     async fn send(&self, lead: &Value) -> Value {
         answer(self.webhook().json(lead)).await
+    }
+
+    /// Lets it record the ERP's last replies.
+    fn stop(mut self) {
+        Run::of(std::process::Command::new("kill").arg(self.process.id().to_string()));
+        assert!(self.process.wait().unwrap().success());
     }
 }
 
@@ -239,6 +247,43 @@ fn unsafe_settings_stop_the_server() {
     lake.exits(1, &ANY_PORTS).says("http:// or https://");
 }
 
+/// The address of an ERP that takes leads at `/in`.
+async fn listen(erp: MethodRouter) -> SocketAddr {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, axum::Router::new().route("/in", erp)).into_future());
+    address
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_investment_lead_shows_its_answer_and_its_exchange_with_the_erp() {
+    let (seen, mut requests) = mpsc::unbounded_channel();
+    let erp = axum::routing::post(async move |body: String| {
+        seen.send(body).unwrap();
+        (StatusCode::CREATED, "ERP-7")
+    });
+    let lake = TestLake::new(&["procurement"]);
+    lake.configure(&format!("[serve.forward]\ninvestment = 'http://{}/in'", listen(erp).await));
+    let server = Server::start(&lake);
+    let mut exchanges = Vec::new();
+    for id in ["1", "2"] {
+        let lead = json!({"id": id, "title": "Тепличный комплекс Заречье", "organization": {"inn": "7700000016"}});
+        let answer = answer(server.post("webhooks/investment").bearer_auth(SENDER).json(&lead)).await;
+        exchanges.push((answer["entity_id"].as_str().unwrap().to_owned(), next(&mut requests).await));
+    }
+    server.stop();
+    let shown = "select duplicate, duplicate_of, erp_state, erp_status, erp_response, erp_request_json
+        from investment_snapshots order by external_id";
+    let [(original, first), (_, second)] = &exchanges[..] else { unreachable!() };
+    let expected =
+        [format!("false||delivered|201|ERP-7|{first}"), format!("true|{original}|delivered|201|ERP-7|{second}")];
+    assert_eq!(lake.rows(shown), expected);
+}
+
+async fn next<T>(requests: &mut mpsc::UnboundedReceiver<T>) -> T {
+    tokio::time::timeout(std::time::Duration::from_secs(120), requests.recv()).await.unwrap().unwrap()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn forwarding_survives_a_restart_and_keeps_an_entity_in_order() {
     let (reply, (seen, mut requests)) = (Arc::new(AtomicU16::new(503)), mpsc::unbounded_channel());
@@ -250,11 +295,8 @@ async fn forwarding_survives_a_restart_and_keeps_an_entity_in_order() {
         seen.send((status, headers["idempotency-key"].clone(), body)).unwrap();
         (StatusCode::from_u16(status).unwrap(), format!("got {authorization}"))
     });
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    tokio::spawn(axum::serve(listener, axum::Router::new().route("/in", erp)).into_future());
-    let mut next =
-        async || tokio::time::timeout(std::time::Duration::from_secs(120), requests.recv()).await.unwrap().unwrap();
+    let address = listen(erp).await;
+    let mut next = async || next(&mut requests).await;
 
     let lake = lake();
     lake.configure(&format!("[serve.forward]\nleads = 'http://{address}/in?key=hidden'"));
@@ -276,9 +318,8 @@ async fn forwarding_survives_a_restart_and_keeps_an_entity_in_order() {
     server.send(&lead("2", "Брак")).await;
     next().await;
 
-    let (mut server, states) = (server, "select erp_state, erp_status, erp_response from webhook_states order by 1");
-    Run::of(std::process::Command::new("kill").arg(server.process.id().to_string()));
-    assert!(server.process.wait().unwrap().success());
+    server.stop();
+    let states = "select erp_state, erp_status, erp_response from webhook_states order by 1";
     assert_eq!(lake.rows(states), ["delivered|201|got Bearer [token]", "failed|422|got Bearer [token]"]);
     assert_eq!(lake.row("select max(status), max(url) from webhook_forwards_records"), format!("503|http://{address}"));
 }

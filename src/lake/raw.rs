@@ -9,9 +9,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::parquet::arrow::ProjectionMask;
-use datafusion::parquet::arrow::arrow_reader::{
-    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-};
+use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 
 use super::RawFile;
 use super::sums::{self, Summed};
@@ -68,7 +66,7 @@ pub async fn open(
         .await?
         .filter(|bytes| bytes.len() as u64 == file.size && sums::agree(bytes, &file.sums))
         .ok_or_else(|| damaged(path))?;
-    let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, ArrowReaderOptions::new())?;
+    let reader = ParquetRecordBatchReaderBuilder::try_new(bytes)?;
     let mask = columns.map_or(ProjectionMask::all(), |at| ProjectionMask::roots(reader.parquet_schema(), at.to_vec()));
     Ok(reader.with_projection(mask).with_batch_size(8192).build()?)
 }

@@ -1,6 +1,6 @@
 //! Checksums by the block, so that a reader can check just the parts of a file that it reads.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
@@ -10,6 +10,12 @@ pub const BLOCK: u64 = 64 << 10;
 /// Whether these blocks have these sums.
 pub fn agree(blocks: &[u8], sums: &[u64]) -> bool {
     blocks.chunks(BLOCK as usize).enumerate().all(|(at, block)| sums.get(at) == Some(&xxh3_64(block)))
+}
+
+/// Whether a whole file has this size and these sums. One that cannot be read has not.
+pub fn hold_for(mut file: impl Read, size: u64, sums: &[u64]) -> bool {
+    let mut summed = Summed::new(io::sink());
+    io::copy(&mut file, &mut summed).is_ok_and(|read| read == size) && summed.finish().2 == sums
 }
 
 /// Takes the XXH3-64 of each block that is written through it.

@@ -90,7 +90,7 @@ pub(super) struct Entry {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct CachedFile {
     pub path: String,
-    size: u64,
+    pub size: u64,
     pub sums: Vec<u64>,
     weights: Vec<u64>,
     #[serde(skip)]

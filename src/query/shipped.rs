@@ -10,7 +10,9 @@ use bytes::Bytes;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource};
+use datafusion::datasource::physical_plan::{
+    FileScanConfig, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
+};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result as PlanResult;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
@@ -23,15 +25,19 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::cache::{self, Entry};
+use super::cache::Entry;
 use super::scan::{File, Reader};
 pub(crate) use super::session::register_functions;
-use super::window;
+use super::{sweep, window};
 use crate::error::{Error, Result};
 use crate::lake::{log, raw};
 use crate::store::Store;
 
 type Plan = Arc<dyn ExecutionPlan>;
+
+fn as_scan(plan: &Plan) -> Option<(&FileScanConfig, &ParquetSource)> {
+    plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source()
+}
 
 /// The files that a plan scans. While they are held, the cache keeps them.
 pub(crate) struct Scanned(Vec<Arc<File>>);
@@ -39,9 +45,8 @@ pub(crate) struct Scanned(Vec<Arc<File>>);
 impl Scanned {
     pub fn by(plan: &Plan) -> Self {
         let mut files: Vec<_> = plan.children().into_iter().flat_map(|child| Self::by(child).0).collect();
-        let scan =
-            plan.downcast_ref::<DataSourceExec>().and_then(|scan| scan.downcast_to_file_source::<ParquetSource>());
-        let listed = scan.iter().flat_map(|(config, _)| &config.file_groups).flat_map(|group| group.iter());
+        let listed =
+            as_scan(plan).into_iter().flat_map(|(config, _)| &config.file_groups).flat_map(|group| group.iter());
         files.extend(listed.filter_map(|file| file.extension::<Arc<File>>().cloned()));
         Self(files)
     }
@@ -67,9 +72,7 @@ pub(crate) fn is_local_rule(rule: &dyn PhysicalOptimizerRule) -> bool {
 pub(crate) fn received(plan: Plan, store: Result<Store>) -> PlanResult<Plan> {
     let readers = Arc::new(Readers(store));
     let plan = plan.transform_up(|plan| {
-        let scan =
-            plan.downcast_ref::<DataSourceExec>().and_then(|scan| scan.downcast_to_file_source::<ParquetSource>());
-        let Some((config, source)) = scan else { return Ok(Transformed::no(plan)) };
+        let Some((config, source)) = as_scan(&plan) else { return Ok(Transformed::no(plan)) };
         let source = source.clone().with_parquet_file_reader_factory(readers.clone());
         let config = FileScanConfigBuilder::from(config.clone()).with_source(Arc::new(source)).build();
         Ok(Transformed::yes(DataSourceExec::from_data_source(config) as Plan))
@@ -122,8 +125,7 @@ impl LateReader {
 
 /// The checksums of a cache file, from any entry that lists it.
 async fn sums_of(store: &Store, path: &str) -> Result<Vec<u64>> {
-    let mut listed = store.list(path.rsplit_once('/').map_or(path, |(folder, _)| folder)).await?;
-    listed.retain(|entry| cache::parse_path(&entry.path).is_some());
+    let mut listed = sweep::entries(store, sweep::folder_of(path)).await?;
     listed.sort_by_key(|entry| std::cmp::Reverse(entry.modified));
     for candidate in listed {
         let entry = store.get(&candidate.path).await?.and_then(|bytes| log::unseal::<Entry>(&bytes).ok());

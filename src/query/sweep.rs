@@ -6,16 +6,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
-use std::io::Read;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::{Entry, parse_path};
-
 use crate::error::Result;
-use crate::lake::log;
-use crate::lake::sums::BLOCK;
+use crate::lake::{log, sums};
 use crate::store::{self, Store};
 
 const GRACE: TimeDelta = TimeDelta::minutes(10);
@@ -34,10 +30,18 @@ pub(crate) async fn clear(store: &Store) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn folder_of(path: &str) -> &str {
+    path.rsplit_once('/').unwrap_or_default().0
+}
+
+/// The files under a folder that each hold an [`Entry`].
+pub(super) async fn entries(store: &Store, folder: &str) -> Result<Vec<store::Entry>> {
+    Ok(store.list(folder).await?.into_iter().filter(|file| parse_path(&file.path).is_some()).collect())
+}
+
 /// Removes the entries that may name a file.
 pub(super) async fn forget_beside(store: &Store, path: &str) -> Result<()> {
-    let folder = path.rsplit_once('/').unwrap_or_default().0;
-    for entry in store.list(folder).await?.into_iter().filter(|entry| parse_path(&entry.path).is_some()) {
+    for entry in entries(store, folder_of(path)).await? {
         store.delete(&entry.path).await?;
     }
     Ok(())
@@ -46,21 +50,15 @@ pub(super) async fn forget_beside(store: &Store, path: &str) -> Result<()> {
 /// The files that differ from what was written. One that is missing is no damage.
 pub(crate) async fn damaged(store: &Store) -> Result<BTreeSet<String>> {
     let (mut damaged, mut seen) = (BTreeSet::new(), HashSet::new());
-    for listed in store.list("cache").await?.into_iter().filter(|listed| parse_path(&listed.path).is_some()) {
+    for listed in entries(store, "cache").await? {
         let Some(bytes) = store.get(&listed.path).await? else { continue };
         let Ok(entry) = log::unseal::<Entry>(&bytes) else {
             damaged.insert(listed.path);
             continue;
         };
         for file in entry.files.into_iter().filter(|file| seen.insert(file.path.clone())) {
-            let Ok(mut reader) = store.reader(&file.path) else { continue };
-            let is_sound = move || {
-                let mut block = Vec::new();
-                file.sums.iter().all(|sum| {
-                    block.clear();
-                    (&mut reader).take(BLOCK).read_to_end(&mut block).is_ok() && xxh3_64(&block) == *sum
-                })
-            };
+            let Ok(reader) = store.reader(&file.path) else { continue };
+            let is_sound = move || sums::hold_for(reader, file.size, &file.sums);
             if !tokio::task::spawn_blocking(is_sound).await? {
                 damaged.insert(file.path);
             }
@@ -72,7 +70,7 @@ pub(crate) async fn damaged(store: &Store) -> Result<BTreeSet<String>> {
 pub(super) async fn sweep(store: &Store, now: DateTime<Utc>) -> Result<()> {
     let mut folders = BTreeMap::<_, Vec<_>>::new();
     for entry in store.list("cache").await? {
-        folders.entry(entry.path.rsplit_once('/').unwrap_or_default().0.to_owned()).or_default().push(entry);
+        folders.entry(folder_of(&entry.path).to_owned()).or_default().push(entry);
     }
     // What was listed before the lock was free is in no running query's hands, unless an entry that stays names it.
     let is_alone =

@@ -15,7 +15,7 @@ const VERDICTS: &str = "link_verdicts";
 const MAX_NAME_CHARS: usize = 200;
 
 /// Whether two entities are one project.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Confirm,

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use bytes::Bytes;
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
 use super::{Entry, Existing, Faults, Operation, STAGED_PREFIX, STAGING};
+use crate::locked;
 
 /// How often a folder is made again when another process removes it before it is used.
 const ATTEMPTS: usize = 8;
@@ -65,7 +66,7 @@ impl Folder {
     }
 
     fn relative(&self, path: &Path) -> Option<String> {
-        Some(path.strip_prefix(&self.root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
+        Some(path.strip_prefix(&self.root).ok()?.to_str()?.to_owned())
     }
 
     pub fn delete(&self, rel: &str) -> io::Result<()> {
@@ -114,7 +115,6 @@ impl Folder {
 
     /// Syncs the folders that lead to a file. One that exists is not thereby on disk: its maker may have died.
     pub fn sync_folders(&self, rel: &str, faults: &Faults) -> io::Result<()> {
-        let settled = || self.settled.lock().unwrap_or_else(PoisonError::into_inner);
         let target = self.root.join(rel);
         let mut top = None;
         for folder in target.ancestors().skip(1) {
@@ -123,11 +123,11 @@ impl Folder {
             if folder.parent() == Some(&self.root) {
                 top = Some(folder.to_owned());
             }
-            if self.anchor.starts_with(folder) || settled().contains(folder) {
+            if self.anchor.starts_with(folder) || locked(&self.settled).contains(folder) {
                 break;
             }
         }
-        settled().extend(top);
+        locked(&self.settled).extend(top);
         Ok(())
     }
 }
@@ -136,7 +136,6 @@ fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(STAGED_PREFIX).rand_bytes(12);
     // As for any new file, the umask decides who may read it.
-    #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     for _ in 1..ATTEMPTS {
         match if_present(builder.tempfile_in(folder))? {
@@ -148,9 +147,6 @@ fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
 }
 
 fn sync_folder(folder: &Path) -> io::Result<()> {
-    if !cfg!(unix) {
-        return Ok(());
-    }
     match File::open(folder)?.sync_all() {
         // Some network file systems have no such call, and answer a rename only once it is stored.
         Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -19,7 +19,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use url::Url;
 
 use super::{Entry, Existing};
-use crate::{Error, Result};
+use crate::{Error, Result, locked};
 
 /// The most that one request carries. S3 takes 10,000 parts, so a larger file gets larger parts.
 const PART_BYTES: u64 = 8 << 20;
@@ -56,10 +56,7 @@ impl Bucket {
             "s3" | "s3a" => connect!(AmazonS3Builder),
             "gs" => connect!(GoogleCloudStorageBuilder),
             "az" | "azure" | "abfs" | "abfss" => connect!(MicrosoftAzureBuilder),
-            "memory" => {
-                let mut stores = MEMORY.lock().unwrap_or_else(PoisonError::into_inner);
-                stores.entry(url.authority().to_owned()).or_default().clone()
-            }
+            "memory" => locked(&MEMORY).entry(url.authority().to_owned()).or_default().clone(),
             _ => return Err(unusable(&"give a folder, or a URL that begins with s3://, gs:// or az://")),
         };
         Ok(Self { objects, prefix: Path::from_url_path(url.path()).map_err(|error| unusable(&error))?, network })

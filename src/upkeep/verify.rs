@@ -10,8 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{Pointers, REQUESTS_AT_ONCE, last_traced, pointers};
 use crate::error::{Error, Result};
 use crate::lake::log::{self, Commit};
-use crate::lake::sums::Summed;
-use crate::lake::{Kept, Lake, RawFile, State, Write, raw};
+use crate::lake::{Kept, Lake, RawFile, State, Write, raw, sums};
 use crate::query::damaged_in_cache;
 use crate::store::Store;
 
@@ -141,9 +140,9 @@ async fn replay(store: &Store) -> Result<Examined> {
                 commits.push(commit);
                 None
             }
-            Ok(None) => Some(MISSING.to_owned()),
+            Ok(None) => Some(MISSING),
             Err(Error::Damaged(message)) if message.contains("upgrade") => return Err(Error::Damaged(message)),
-            Err(Error::Damaged(_)) => Some(ALTERED.to_owned()),
+            Err(Error::Damaged(_)) => Some(ALTERED),
             Err(error) => return Err(error),
         };
         is_whole &= problem.is_none();
@@ -203,11 +202,7 @@ impl Named {
                 let size = zstd::Decoder::new(&mut file).and_then(|bytes| drain(bytes, |block| hash.update(block)));
                 size.is_ok_and(|size| size == kept.size) && hex::encode(hash.finalize()) == kept.sha256
             }
-            Content::Parquet(expected) => {
-                let mut summed = Summed::new(std::io::sink());
-                let size = std::io::copy(&mut file, &mut summed);
-                size.is_ok_and(|size| size == expected.size) && summed.finish().2 == expected.sums
-            }
+            Content::Parquet(expected) => sums::hold_for(&mut file, expected.size, &expected.sums),
         };
         file.failure.map_or(Ok(is_same), |failure| Err(Error::Io(format!("cannot read {path}: {failure}"))))
     }

@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::sql::sqlparser::ast::Ident;
 use futures::TryStreamExt;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -46,7 +47,7 @@ pub async fn page(State(site): Shared, Query(Console { q }): Query<Console>) -> 
                 h2 { "Views" }
                 ul #views {
                     @for view in snapshot.views() {
-                        @let query = format!("select * from {} limit 100", quoted(&view.name));
+                        @let query = format!("select * from {} limit 100", Ident::with_quote('"', &view.name));
                         li { a href=(href("/sql", &[("q", &query)])) title=(view.description) { (view.name) } }
                     }
                 }
@@ -81,10 +82,6 @@ pub async fn page(State(site): Shared, Query(Console { q }): Query<Console>) -> 
         }
     };
     Ok((status, layout::page("SQL", "/sql", None, &body)))
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 /// Stops at one row more than is shown, which tells that there are more.

@@ -5,12 +5,13 @@ use maud::{Markup, html};
 
 use super::layout::{self, badge, clipped, empty, grouped, later, outside, words};
 use super::{Failure, Page, Shared, registry, review};
-use crate::link;
 use crate::serve::rows::Row;
+use crate::{json, link};
 
 const MOST_VERSIONS: usize = 200;
 const LONGEST_VALUE: usize = 400;
 const MOST_LINKS: usize = 50;
+const DEEPEST_VALUE: usize = 128;
 
 pub async fn page(State(site): Shared, Path(id): Path<String>) -> Page {
     let mut shown = site.editions.current().await?;
@@ -126,8 +127,7 @@ pub async fn record(State(site): Shared, Path(id): Path<String>) -> Page {
     let record = shown.rows(include_str!("sql/record.sql"), &[&id, batch]).await?.pop();
     let record = record.ok_or_else(|| Failure::missing("There is no such record."))?;
     let payload = record.text("payload_json");
-    // Raw values keep a number's digits as the source wrote them.
-    let cells = serde_json::from_str::<Cells>(&payload).map(|cells| cells.0).unwrap_or_default();
+    let cells = cells(&payload).unwrap_or_default();
     Ok(layout::part(
         "Raw record",
         &html! {
@@ -140,17 +140,15 @@ pub async fn record(State(site): Shared, Path(id): Path<String>) -> Page {
 }
 
 /// A JSON object's members in their own order: a string as its text, anything else as it was written.
-struct Cells(Vec<(String, String)>);
-
-impl<'de> serde::Deserialize<'de> for Cells {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let members = std::collections::HashMap::<String, &serde_json::value::RawValue>::deserialize(deserializer)?;
-        let mut members: Vec<_> = members.into_iter().map(|(name, value)| (name, value.get())).collect();
-        // Each value is a slice of the payload, so its address gives its place.
-        members.sort_by_key(|(_, value)| value.as_ptr());
-        let text = |value: &str| serde_json::from_str(value).unwrap_or_else(|_| value.to_owned());
-        Ok(Self(members.into_iter().map(|(name, value)| (name, text(value))).collect()))
-    }
+fn cells(payload: &str) -> Option<Vec<(String, String)>> {
+    let mut cells = Vec::new();
+    let member = |name: &str, at| {
+        let end = json::skip(payload, at, DEEPEST_VALUE)?;
+        cells.push((name.to_owned(), json::unquote(&payload[at..end]).into_owned()));
+        Some(end)
+    };
+    json::members(payload, payload.len() - payload.trim_start().len(), member)?;
+    Some(cells)
 }
 
 pub async fn documents(State(site): Shared, Path(id): Path<String>) -> Page {

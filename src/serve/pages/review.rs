@@ -83,27 +83,16 @@ pub fn confidence(link: &Row) -> String {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Choice {
-    Confirm,
-    Reject,
-}
-
-#[derive(Deserialize)]
 pub struct Ballot {
     from: String,
     to: String,
-    verdict: Choice,
+    verdict: Verdict,
     #[serde(default)]
     skip: usize,
 }
 
 pub async fn verdict(State(site): Shared, Form(ballot): Form<Ballot>) -> Page<Redirect> {
-    let verdict = match ballot.verdict {
-        Choice::Confirm => Verdict::Confirm,
-        Choice::Reject => Verdict::Reject,
-    };
-    record_verdict(&site.lake, &ballot.from, &ballot.to, verdict, "web").await?;
+    record_verdict(&site.lake, &ballot.from, &ballot.to, ballot.verdict, "web").await?;
     site.editions.renew().await?;
     Ok(Redirect::to(&format!("/review?skip={}", ballot.skip)))
 }

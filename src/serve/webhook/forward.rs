@@ -15,6 +15,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
+use crate::documents::network_error;
 use crate::serve::{Secret, Settings};
 use crate::{Error, Lake, Progress, QueryOptions, Result, output};
 
@@ -122,7 +123,7 @@ impl Forwarder {
         let url = &self.urls[&delivery.source_system];
         let (status, body, error) = match self.post(url, delivery).await {
             Ok((status, body)) => (Some(status), Some(self.without_token(body)), None),
-            Err(error) => (None, None, Some(causes(&error.without_url()))),
+            Err(error) => (None, None, Some(network_error(error).to_string())),
         };
         let delivered = status.is_some_and(|status| status.is_success());
         // These blame the lead itself. Any other failure may pass, or be cured by a setting.
@@ -176,9 +177,4 @@ impl Forwarder {
             Err(error) => eprintln!("error: the ERP's replies are not stored yet: {error}"),
         }
     }
-}
-
-fn causes(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

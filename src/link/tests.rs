@@ -112,6 +112,19 @@ fn a_sources_own_ids_are_not_compared() {
 }
 
 #[test]
+fn an_empty_column_changes_nothing() {
+    let mut tables = firms(60, 30);
+    tables.iter_mut().for_each(|table| table.columns.truncate(1));
+    let expected = match_tables(tables.clone(), &Settings { threshold: 0.01, ..Settings::default() });
+    for table in &mut tables {
+        table.columns.push("note".into());
+        table.records.iter_mut().for_each(|record| record.cells[1].clear());
+    }
+    assert!(expected.len() >= 30);
+    assert_eq!(match_tables(tables, &Settings { threshold: 0.01, ..Settings::default() }), expected);
+}
+
+#[test]
 fn evidence_names_agreement_conflict_and_the_rival() {
     let mut tables = firms(50, 50);
     tables[1].records[0].cells[1] = "Elsewhere".into();

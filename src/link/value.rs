@@ -4,6 +4,8 @@ use chrono::{Datelike, NaiveDate};
 
 /// Longer values are prose, where one edit is not worth looking for.
 const MAX_TYPO_BYTES: usize = 64;
+/// A whole number this long that is not round is a code.
+const MIN_CODE_DIGITS: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -35,7 +37,8 @@ pub(super) fn typed(cell: &str) -> Option<(String, Kind)> {
     if !digits.starts_with(|first: char| first.is_ascii_digit()) || cell.len() > 40 {
         return None;
     }
-    if digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+    if !is_code(cell)
+        && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
         && let Ok(number) = cell.parse()
     {
         let plain = if cell.contains('.') { cell.trim_end_matches('0').trim_end_matches('.') } else { cell };
@@ -47,6 +50,12 @@ pub(super) fn typed(cell: &str) -> Option<(String, Kind)> {
     let time =
         if time.contains(|digit| matches!(digit, '1'..='9')) { time.replace(['T', 'Z'], " ") } else { String::new() };
     is_time.then(|| (format!("{date}{}", time.trim_end()), Kind::Date(date.num_days_from_ce())))
+}
+
+/// Whether digits name something, as a tax number does, so that lying near another number means nothing.
+fn is_code(cell: &str) -> bool {
+    let is_long = cell.len() >= MIN_CODE_DIGITS && !cell.ends_with("000");
+    (is_long || (cell.starts_with('0') && cell.len() > 1)) && cell.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// Whether one letter was changed, added, dropped or swapped with its neighbour.
@@ -88,6 +97,14 @@ mod tests {
         assert_eq!(typed("05.03.2026"), typed("2026-03-05T00:00:00Z"));
         assert_ne!(typed("2026-03-05 10:15:00"), typed("2026-03-05"));
         assert_eq!(typed("2026-03-05 report"), None);
+    }
+
+    #[test]
+    fn codes_are_not_quantities() {
+        assert_eq!([typed("5000000112"), typed("00731")], [None, None]);
+        for amount in ["5000000112.00", "5200000000", "0.5", "0", "120500"] {
+            assert!(matches!(typed(amount), Some((_, Kind::Number(_)))), "{amount}");
+        }
     }
 
     #[test]

@@ -24,9 +24,7 @@ use rayon::prelude::*;
 
 use crate::{Error, Result};
 
-/// A row group closes at about this much data in memory.
-const GROUP_BYTES: usize = 16 << 20;
-/// With [`GROUP_BYTES`], this bounds a writer's memory on a machine of many cores.
+/// With the size of a group, this bounds a writer's memory on a machine of many cores.
 const MAX_GROUPS_IN_FLIGHT: usize = 12;
 /// Below this, handing work to other threads takes longer than doing it.
 const SMALL_BYTES: usize = 128 << 10;
@@ -51,6 +49,11 @@ pub enum Purpose {
 }
 
 impl Purpose {
+    /// A row group closes at about this much data in memory. Writers and readers each hold a few groups.
+    fn group_bytes(self) -> usize {
+        if self == Self::Export { 16 << 20 } else { 8 << 20 }
+    }
+
     fn group_rows(self) -> usize {
         match self {
             Self::Raw | Self::Export => 131_072,
@@ -85,13 +88,13 @@ impl<W: Write + Send + 'static> Writer<W> {
         let row_bytes = (bytes / batch.num_rows().max(1)).max(1);
         let mut taken = 0;
         while taken < batch.num_rows() {
-            let room = (GROUP_BYTES - self.group.bytes).div_ceil(row_bytes);
+            let room = (self.purpose.group_bytes() - self.group.bytes).div_ceil(row_bytes);
             let rows = room.min(self.purpose.group_rows() - self.group.rows).min(batch.num_rows() - taken);
             self.group.batches.push(batch.slice(taken, rows));
             self.group.rows += rows;
             self.group.bytes += rows * row_bytes;
             taken += rows;
-            if self.group.bytes >= GROUP_BYTES || self.group.rows == self.purpose.group_rows() {
+            if self.group.bytes >= self.purpose.group_bytes() || self.group.rows == self.purpose.group_rows() {
                 self.close_group()?;
             }
         }
@@ -141,7 +144,7 @@ impl<W: Write + Send + 'static> Writer<W> {
             return self.append_until(0);
         }
         rayon::spawn(encode);
-        self.append_until((rayon::current_num_threads() + 1).min(MAX_GROUPS_IN_FLIGHT))
+        self.append_until(rayon::current_num_threads().min(MAX_GROUPS_IN_FLIGHT))
     }
 
     fn append_until(&mut self, left_in_flight: usize) -> Result<()> {

@@ -12,10 +12,9 @@ mod manifest;
 mod plain;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::dataframe::DataFrame;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use serde::Deserialize;
 
 use crate::error::Result;
@@ -25,9 +24,6 @@ use crate::query::{QueryOptions, Snapshot, View, retrying};
 use crate::store::{Durability, STAGING, Staged, Store};
 
 pub use manifest::{ExportedView, Manifest};
-
-/// Each view in flight holds its joins and a few row groups in memory.
-const VIEWS_AT_ONCE: usize = 2;
 
 /// The `[export]` table.
 #[derive(Debug, Default, Deserialize)]
@@ -104,21 +100,19 @@ async fn stage_and_publish(
     for view in views {
         frames.push((view.clone(), plain::columns(snapshot.view(view).await?)?));
     }
-    let stage = |(view, frame): (String, DataFrame)| {
-        let target = target.clone();
-        async move { stage(frame, target).await.map_err(|error| error.at(&view)).map(|staged| (view, staged)) }
-    };
-    // After a failure no view is begun, and those under way are waited for: one cut off would leave its file behind.
-    let has_failed = AtomicBool::new(false);
-    let frames = stream::iter(frames).take_while(|_| std::future::ready(!has_failed.load(Ordering::Relaxed)));
-    let staged = frames.map(stage).buffer_unordered(VIEWS_AT_ONCE);
-    let staged: Vec<_> = staged.inspect_err(|_| has_failed.store(true, Ordering::Relaxed)).collect().await;
-    let staged = staged.into_iter().collect::<Result<Vec<_>>>()?;
+    // One view keeps all cores busy, and a second at the same time would only double the memory.
+    let mut staged = Vec::new();
+    for (view, frame) in frames {
+        let (file, rows) = stage(frame, target.clone()).await.map_err(|error| error.at(&view))?;
+        staged.push((view, file, rows));
+    }
+    let seal = move || staged.iter_mut().try_for_each(|(_, file, _)| file.seal()).map(|()| staged);
+    let staged = tokio::task::spawn_blocking(seal).await??;
 
     let publish = async {
         let mut manifest = Manifest::older_than(target, commit).await?.unwrap_or_default();
         (manifest.commit, manifest.version, manifest.exported_at) = (commit, version.clone(), lake.now());
-        for (view, (staged, rows)) in staged {
+        for (view, staged, rows) in staged {
             let (file, version) = (format!("{view}.parquet"), version.clone());
             let name = move || staged.finish(&file).map(|bytes| ExportedView { file, commit, version, rows, bytes });
             manifest.views.insert(view, tokio::task::spawn_blocking(name).await??);
@@ -140,9 +134,7 @@ async fn stage(frame: DataFrame, target: Store) -> Result<(Staged, u64)> {
             rows += batch.num_rows() as u64;
             writer.write(batch)?;
         }
-        let mut staged = writer.finish()?;
-        staged.seal()?;
-        Ok((staged, rows))
+        Ok((writer.finish()?, rows))
     };
     tokio::task::spawn_blocking(write).await?
 }

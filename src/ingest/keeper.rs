@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::store::{Durability, Staged, Store};
 
 /// Each block is a zstd frame of its own, so that all cores can compress.
-const BLOCK: usize = 2 << 20;
+const BLOCK: usize = 1 << 20;
 const BLOCKS_IN_FLIGHT: usize = 8;
 const LEVEL: i32 = 1;
 

@@ -2,7 +2,7 @@
 
 use crate::output::count;
 use crate::query::retrying;
-use crate::show::{self, Entity, Version};
+use crate::show::{self, Entity, Origin, Version};
 use crate::{AsOf, Error, QueryOptions, Result};
 
 use super::report::short;
@@ -70,8 +70,8 @@ fn print_version(version: &Version) {
     let until = version.valid_to.map(|end| format!(" to {}", time(end))).unwrap_or_default();
     say!("");
     say!("Version {}, from {}{until} ({})", version.version, time(version.valid_from), version.publication_state);
-    if let (Some(file), Some(row), Some(batch)) = (&version.file_name, version.row_number, &version.batch_id) {
-        let part = version.part.iter().filter(|part| !part.is_empty()).map(|part| format!(", {part}"));
+    if let Some(Origin { file_name: Some(file), part, row_number: row, batch_id: batch, .. }) = &version.origin {
+        let part = part.iter().filter(|part| !part.is_empty()).map(|part| format!(", {part}"));
         say!("  from {file}{}, row {row} (batch {})", part.collect::<String>(), short(batch));
     }
     for change in &version.changes {

@@ -89,8 +89,8 @@ async fn check_name(lake: &Lake, name: &str) -> Result<()> {
     let packed = config::pack_views(&lake.config().packs);
     let paths: Vec<_> =
         packed.iter().map(|(path, _)| *path).chain(own.iter().map(|entry| entry.path.as_str())).collect();
-    for view in
-        ["mapping", "assembly", "records", "history", "snapshots", "current"].map(|suffix| format!("{name}_{suffix}"))
+    for view in ["mapping", "assembly", "records", "history", "snapshots", "current", "changes"]
+        .map(|suffix| format!("{name}_{suffix}"))
     {
         if let Some(path) = paths.iter().find(|path| path.ends_with(&format!("/{view}.sql"))) {
             return Err(Error::Input(format!(

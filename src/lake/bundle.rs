@@ -52,11 +52,16 @@ fn size(files: &[RawFile]) -> u64 {
     files.iter().map(|file| file.size).sum()
 }
 
+/// Whether a write is one that gets bundled.
+pub fn is_small(write: &Write) -> bool {
+    size(&write.files) < SMALL_WRITE_BYTES
+}
+
 /// What is due to be bundled: its files, its writes, and the bundles that it replaces.
 fn due(state: &State, source: &str) -> Option<(Files, Vec<u32>, Vec<String>)> {
     let bundles: Vec<_> = state.bundles.iter().filter(|bundle| bundle.source == source).collect();
     let bundled: HashSet<u32, foldhash::fast::RandomState> = bundles.iter().flat_map(|b| b.slots.clone()).collect();
-    let is_loose = |w: &&Write| w.source == source && !bundled.contains(&w.slot) && size(&w.files) < SMALL_WRITE_BYTES;
+    let is_loose = |w: &&Write| w.source == source && !bundled.contains(&w.slot) && is_small(w);
     let loose: Vec<_> = state.writes.iter().map(AsRef::as_ref).filter(is_loose).collect();
     let mut files = Files::new();
     if loose.len() >= WRITES_PER_BUNDLE {

@@ -219,7 +219,7 @@ impl Cache {
             let (cache, metadata) = (Some(Arc::clone(self)), Default::default());
             files.push(Arc::new(File { store, path, size, sums, cache, metadata }));
         }
-        Ok(Arc::new(Files { schema, files, weights }))
+        Ok(Arc::new(Files { schema, files, weights, constants: Vec::new() }))
     }
 }
 

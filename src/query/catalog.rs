@@ -17,8 +17,13 @@ const STEPS: &str = "core/source/";
 const HEADERS: [&str; 5] = ["cached", "deferred", "needs", "include", "empty"];
 
 /// The views that each source has, as a suffix of its name, and the step that gives each.
-pub(super) const SOURCE_VIEWS: [(&str, &str); 4] =
-    [("records", "records"), ("history", "history"), ("snapshots", "history"), ("current", "current")];
+pub(super) const SOURCE_VIEWS: [(&str, &str); 5] = [
+    ("records", "records"),
+    ("history", "history"),
+    ("snapshots", "history"),
+    ("current", "current"),
+    ("changes", "changes"),
+];
 
 /// A view that users can query.
 #[derive(Debug, Clone)]

@@ -15,6 +15,7 @@ use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::logical_expr::TableType;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
@@ -107,6 +108,8 @@ pub(super) struct Files {
     pub files: Vec<Arc<File>>,
     /// About how many bytes each column takes in memory.
     pub weights: Vec<u64>,
+    /// If not empty: for each file, the one value that it has in the last column, which is not stored.
+    pub constants: Vec<i64>,
 }
 
 impl Files {
@@ -122,7 +125,21 @@ impl Files {
         let weights =
             schema.fields().iter().map(|f| if f.data_type().is_numeric() { 8 * rows } else { text }).collect();
         let files = files.iter().map(|(path, file)| Arc::new(File::raw(store, path.clone(), file))).collect();
-        Self { schema: Arc::new(schema), files, weights }
+        Self { schema: Arc::new(schema), files, weights, constants: Vec::new() }
+    }
+
+    /// Adds a column that has one value in each file. A filter or a join on it skips the other files unopened.
+    pub fn with_constant(mut self, name: &str, constants: Vec<i64>) -> Self {
+        let added = Arc::new(Field::new(name, DataType::Int64, true));
+        let schema = Schema::new(self.schema.fields().iter().cloned().chain([added]).collect::<Vec<_>>());
+        self.weights.push(0);
+        Self { schema: Arc::new(schema), constants, ..self }
+    }
+
+    fn table_schema(&self) -> TableSchema {
+        let fields = self.schema.fields();
+        let (stored, constant) = fields.split_at(fields.len() - usize::from(!self.constants.is_empty()));
+        TableSchema::builder(Arc::new(Schema::new(stored))).with_table_partition_cols(constant).build()
     }
 }
 
@@ -145,13 +162,20 @@ impl TableProvider for Files {
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         // Filtering while decoding spares the text of rows that do not pass. Numbers are quicker to read whole.
         let is_text = |&at: &usize| *self.schema.field(at).data_type() == DataType::Utf8View;
-        let source = ParquetSource::new(self.schema())
+        let source = ParquetSource::new(self.table_schema())
             .with_pushdown_filters(projection.is_none_or(|columns| columns.iter().filter(|at| is_text(at)).count() > 1))
             .with_enable_page_index(false)
             .with_bloom_filter_on_read(false)
             .with_parquet_file_reader_factory(Arc::new(Readers));
-        let partitioned =
-            |file: &Arc<File>| PartitionedFile::new(&file.path, file.size).with_extension(Arc::clone(file));
+        let unknown = Arc::new(Statistics::new_unknown(self.table_schema().file_schema()));
+        let partitioned = |(at, file): (usize, &Arc<File>)| {
+            let partitioned = PartitionedFile::new(&file.path, file.size).with_extension(Arc::clone(file));
+            match self.constants.get(at) {
+                // DataFusion skips only files that have statistics.
+                Some(&value) => partitioned.with_partition_values(vec![value.into()]).with_statistics(unknown.clone()),
+                None => partitioned,
+            }
+        };
         // A join builds its hash table from the side with fewer rows, since sizes get lost on the way up a plan.
         // Stating the size as rows makes that the lighter side, and lets wide text stream.
         let weight: u64 =
@@ -160,7 +184,7 @@ impl TableProvider for Files {
             Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(weight as usize / 16 + 1));
         let url = datafusion::execution::object_store::ObjectStoreUrl::local_filesystem();
         let config = FileScanConfigBuilder::new(url, Arc::new(source))
-            .with_file_group(FileGroup::new(self.files.iter().map(partitioned).collect()))
+            .with_file_group(FileGroup::new(self.files.iter().enumerate().map(partitioned).collect()))
             .with_statistics(statistics)
             .with_projection_indices(projection.cloned())?
             .with_limit(limit);

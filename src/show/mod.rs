@@ -42,14 +42,24 @@ pub struct Version {
     pub valid_from: DateTime<Utc>,
     pub valid_to: Option<DateTime<Utc>>,
     pub publication_state: String,
-    pub batch_id: Option<String>,
-    pub file_name: Option<String>,
-    /// The sheet, or the member of an archive.
-    pub part: Option<String>,
-    pub row_number: Option<u64>,
+    pub source_record_id: String,
+    #[serde(flatten, skip_deserializing)]
+    pub origin: Option<Origin>,
     /// From the version before.
     #[serde(default)]
     pub changes: Vec<Change>,
+}
+
+/// Where a record lies in an original.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Origin {
+    #[serde(skip_serializing)]
+    id: String,
+    pub batch_id: String,
+    pub file_name: Option<String>,
+    /// The sheet, or the member of an archive.
+    pub part: Option<String>,
+    pub row_number: u64,
 }
 
 /// A field that differs from the version before.
@@ -80,21 +90,33 @@ pub async fn entity(snapshot: &Snapshot, key: &str) -> Result<Option<Entity>> {
         return Err(Error::Usage(format!("several sources have `{key}`; give one of {}", keys.join(", "))));
     }
     let Some(mut entity) = found.into_iter().next() else { return Ok(None) };
-    // Planning these takes longer than running them, and the links take as long as all the rest.
-    let (shared, id) = (snapshot.clone(), entity.id.clone());
-    let links = tokio::spawn(async move { ask(&shared, include_str!("links.sql"), &id).await });
-    let values = include_str!("values.sql").replace("{source}", &entity.source_system);
-    entity.values = texts(&ask(snapshot, &values, &entity.id).await?)?;
-    entity.versions = rows(&ask(snapshot, include_str!("versions.sql"), &entity.id).await?)?;
-    if entity.versions.len() > 1 {
-        for change in rows::<Change>(&ask(snapshot, include_str!("changes.sql"), &entity.id).await?)? {
-            if let Some(version) = entity.versions.iter_mut().find(|version| version.version == change.version) {
-                version.changes.push(change);
-            }
+    // Planning these takes longer than running them, so each gets a task.
+    let about = |query: &str| {
+        let (snapshot, id) = (snapshot.clone(), entity.id.clone());
+        let query = query.replace("{source}", &entity.source_system);
+        tokio::spawn(async move { ask(&snapshot, &query, &id).await })
+    };
+    let [links, changes, values] =
+        [include_str!("links.sql"), include_str!("changes.sql"), include_str!("values.sql")].map(about);
+    entity.versions = versions(snapshot, &entity.id).await?;
+    entity.links = rows(&links.await??)?;
+    entity.values = texts(&values.await??)?;
+    for change in rows::<Change>(&changes.await??)? {
+        if let Some(version) = entity.versions.iter_mut().find(|version| version.version == change.version) {
+            version.changes.push(change);
         }
     }
-    entity.links = rows(&links.await??)?;
     Ok(Some(entity))
+}
+
+async fn versions(snapshot: &Snapshot, entity_id: &str) -> Result<Vec<Version>> {
+    let mut versions: Vec<Version> = rows(&ask(snapshot, include_str!("versions.sql"), entity_id).await?)?;
+    let records: Vec<_> = versions.iter().map(|version| version.source_record_id.as_str()).collect();
+    let origins: Vec<Origin> = rows(&ask(snapshot, include_str!("origins.sql"), &records.join(" ")).await?)?;
+    for version in &mut versions {
+        version.origin = origins.iter().find(|origin| origin.id == version.source_record_id).cloned();
+    }
+    Ok(versions)
 }
 
 async fn ask(snapshot: &Snapshot, query: &str, parameter: &str) -> Result<Vec<RecordBatch>> {

@@ -203,3 +203,21 @@ async fn the_inbox_works_in_an_object_store() {
     assert!(store.get("out/entities.parquet").await.unwrap().is_some());
     assert!(run(&lake).await.batches.is_empty());
 }
+
+#[test]
+fn a_query_for_one_batch_reads_no_other_large_one() {
+    let lake = crate::stock::empty();
+    let row = |n: u64| format!("k{n},{:x}\n", xxhash_rust::xxh3::xxh3_128(&n.to_le_bytes()));
+    for (day, rows) in [(1, 0..10_000), (2, 10_000..20_000), (3, 5..6)] {
+        let rows: String = rows.map(row).collect();
+        lake.run(&["ingest", "stock", &lake.file(&format!("2026-03-0{day}.csv"), format!("sku,name\n{rows}"))]);
+    }
+    let counts = "select count(*) from source_records group by file_name order by file_name";
+    assert_eq!(lake.rows(counts), ["10000", "10000", "1"]);
+    lake.run(&["show", "stock:k10007"]).says("from 2026-03-02.csv, row 9");
+
+    let ids = lake.rows("select batch_id from source_batches order by observed_at");
+    let (first, second) = (&ids[0], &ids[1]);
+    std::fs::remove_dir_all(lake.root().join(format!("raw/source=stock/batch={first}"))).unwrap();
+    assert_eq!(lake.row(&format!("select max(row_number) from source_records where batch_id = '{second}'")), "10001");
+}

@@ -65,13 +65,29 @@ fn files(
 
 /// The lines of some batches. `_state` is the `_record` of the mapped rows that a line gives.
 pub(super) fn rows(planner: &Planner, source: &Source, batches: &[Arc<Batch>]) -> Result<LogicalPlan> {
-    let (writes, schema) = (writes_of(planner, batches), raw::rows_schema());
-    let (mut covering, has_others) = bundle::cover(&planner.state, writes.iter().copied());
-    let plan = files(planner, &schema, &covering.remove(&None).unwrap_or_default(), has_others.then_some(&writes))?;
-    let mut columns: Vec<_> = schema.fields().iter().map(|field| ident(field.name())).collect();
-    columns.push(call(&SLOT, vec![ident("_record")]).alias("_slot"));
-    columns.push(ident(if source.per_batch { "_record" } else { PAYLOAD }).alias("_state"));
-    Ok(plan.project(columns)?.build()?)
+    let (small, large): (Vec<_>, Vec<_>) = writes_of(planner, batches).into_iter().partition(|w| bundle::is_small(w));
+    let schema = raw::rows_schema();
+    let with_slot = |plan: LogicalPlanBuilder, slot: Expr| {
+        let state = ident(if source.per_batch { "_record" } else { PAYLOAD }).alias("_state");
+        let columns = schema.fields().iter().map(|field| ident(field.name())).chain([slot, state]);
+        plan.project(columns)?.build()
+    };
+    let bundled = || {
+        let (mut covering, has_others) = bundle::cover(&planner.state, small.iter().copied());
+        let plan = files(planner, &schema, &covering.remove(&None).unwrap_or_default(), has_others.then_some(&small))?;
+        Ok(with_slot(plan, call(&SLOT, vec![ident("_record")]).alias("_slot"))?)
+    };
+    let lines = large.iter().flat_map(|write| write.files.iter().map(move |file| (write, file)));
+    let lines = lines.filter(|(_, file)| file.layout.is_none());
+    let (own, slots): (Vec<_>, Vec<_>) =
+        lines.map(|(write, file)| ((write.path(file), file.clone()), i64::from(write.slot))).unzip();
+    if own.is_empty() {
+        return bundled();
+    }
+    // A year of dumps has many lines, and a query for one batch should read only that batch's.
+    let table = Files::raw(planner.lake.store(), &schema, &own).with_constant("_slot", slots);
+    let plan = with_slot(scan("raw", Arc::new(table))?, ident("_slot"))?;
+    Ok(if small.is_empty() { plan } else { LogicalPlanBuilder::from(plan).union(bundled()?)?.build()? })
 }
 
 /// One plan over the payloads of some writes, with `shape` applied to those of each header.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, StringViewBuilder};
-use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::ColumnarValue;
@@ -53,6 +53,13 @@ fn bytes_of(array: &ArrayRef) -> Result<BinaryViewArray> {
         DataType::Dictionary(_, values) => bytes_of(&cast(array, values)?)?,
         DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
             cast(array, &DataType::BinaryView)?.as_binary_view().clone()
+        }
+        // Times are few, and slow to write out.
+        time @ DataType::Timestamp(..) if array.len() > 1 => {
+            let distinct = cast(array, &DataType::Dictionary(DataType::Int32.into(), time.clone().into()))?;
+            let distinct = distinct.as_any_dictionary();
+            let texts = cast(distinct.values(), &DataType::Utf8View)?;
+            take(&texts, distinct.keys(), None)?.as_string_view().clone().to_binary_view()
         }
         nested if nested.is_nested() => to_json(array)?.to_binary_view(),
         _ => cast(array, &DataType::Utf8View)?.as_string_view().clone().to_binary_view(),

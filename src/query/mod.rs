@@ -22,6 +22,7 @@ mod script;
 mod session;
 #[cfg(feature = "cluster")]
 pub(crate) mod shipped;
+mod sort;
 mod source;
 mod sweep;
 mod window;

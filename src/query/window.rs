@@ -23,6 +23,8 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties};
 use futures::TryStreamExt;
 
+use super::sort::KeyedSortExec;
+
 /// Puts [`SortedWindowExec`] in place of each window operator whose functions it has. It runs last, when the input's
 /// order and partitioning are settled.
 #[derive(Debug)]
@@ -147,7 +149,9 @@ impl SortedWindowExec {
         let is_flat =
             |key: &Arc<dyn PhysicalExpr>| key.data_type(&stock.input().schema()).is_ok_and(|t| !t.is_nested());
         (stock.input_order_mode == InputOrderMode::Sorted && !keys.is_empty() && keys.iter().all(is_flat)).then(|| {
-            Self { input: Arc::clone(stock.input()), keys, functions, properties: Arc::clone(stock.properties()) }
+            let input =
+                KeyedSortExec::replacing(stock.input()).map_or(Arc::clone(stock.input()), |sort| Arc::new(sort));
+            Self { input, keys, functions, properties: Arc::clone(stock.properties()) }
         })
     }
 

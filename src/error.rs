@@ -65,6 +65,15 @@ impl From<std::io::Error> for Error {
     }
 }
 
+/// With its causes, and without its URL, which may hold a token.
+impl From<reqwest::Error> for Error {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        Self::Io(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
+}
+
 macro_rules! kind_of {
     ($($library:ty => $kind:ident),*) => {$(
         impl From<$library> for Error {

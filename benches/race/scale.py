@@ -1,6 +1,7 @@
 """How varve's costs grow: with rows, with days, and with the number of batches.
 
     scale.py VARVE rows DUMPS     time per row and peak memory of each phase
+    scale.py VARVE declared DUMPS the same, through a source that `source add` makes of every column
     scale.py VARVE days DUMPS     the first and last daily refresh, and raw's growth
     scale.py VARVE batches        a lake of 20,000 small batches
     scale.py VARVE example        whole processes on the example lake
@@ -27,6 +28,7 @@ COUNTS = "select count(*) n, count(*) filter (where is_active) a, (select count(
 class Lake:
     binary: str
     folder: Path
+    source: str = "egrz"
     peak: int = 0
 
     def run(self, *words: str | Path) -> float:
@@ -48,10 +50,11 @@ class Lake:
         with dump.open("rb") as file:
             while file.read(1 << 20):
                 pass
-        return self.run("ingest", "egrz", dump, "--full-refresh") + self.run("sql", COUNTS)
+        return self.run("ingest", self.source, dump, "--full-refresh") + self.run("sql", COUNTS)
 
     def export(self) -> float:
-        return self.run("export", self.folder.parent / "export", "entities", "entity_snapshots", "egrz_snapshots")
+        views = ["entities", "entity_snapshots", f"{self.source}_snapshots"]
+        return self.run("export", self.folder.parent / "export", *views)
 
     def raw_bytes(self) -> int:
         return sum(file.stat().st_size for file in (self.folder / "raw").rglob("*.parquet"))
@@ -63,7 +66,11 @@ def days_of(dumps: Path) -> list[tuple[Path, int]]:
 
 def rows(lake: Lake, dumps: Path) -> None:
     (first, count), (second, _), *_ = days_of(dumps)
-    lake.run("init", "--pack", "procurement")
+    if lake.source == "egrz":
+        lake.run("init", "--pack", "procurement")
+    else:
+        lake.run("init")
+        lake.run("source", "add", lake.source, first, "--key", "Идентификатор", "--full-refresh")
     phases: dict[str, Callable[[], float]] = {
         "first load": lambda: lake.refresh(first) + lake.export(),
         "daily refresh": lambda: lake.refresh(second),
@@ -121,13 +128,13 @@ def example(lake: Lake) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("varve")
-    parser.add_argument("what", choices=["rows", "days", "batches", "example"])
+    parser.add_argument("what", choices=["rows", "declared", "days", "batches", "example"])
     parser.add_argument("dumps", type=Path, nargs="?")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        lake = Lake(args.varve, Path(scratch) / "lake")
-        if args.what in ("rows", "days"):
-            (rows if args.what == "rows" else days)(lake, args.dumps or parser.error("name a folder of dumps"))
+        lake = Lake(args.varve, Path(scratch) / "lake", "register" if args.what == "declared" else "egrz")
+        if args.what in ("rows", "declared", "days"):
+            (days if args.what == "days" else rows)(lake, args.dumps or parser.error("name a folder of dumps"))
         else:
             (batches if args.what == "batches" else example)(lake)
 

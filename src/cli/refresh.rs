@@ -80,7 +80,7 @@ fn explain(FailedCheck { name, error, rows }: &FailedCheck) -> Result<()> {
         return Ok(());
     };
     tell!("error: the check `{name}` must give no rows. Its first are:");
-    let mut printer = Printer::within(std::io::stderr(), Format::Table, first.schema(), terminal::width())?;
+    let mut printer = Printer::within(std::io::stderr(), Format::Table, first.schema(), terminal::width());
     rows.iter().try_for_each(|rows| printer.write(rows))?;
     printer.finish().map(drop)
 }

@@ -53,7 +53,7 @@ pub fn numbers<T>(rows: &[T], cell: impl Fn(&T) -> u64) -> ArrayRef {
 }
 
 pub fn print(format: output::Format, rows: &RecordBatch) -> Result<()> {
-    let mut printer = Printer::within(terminal::stdout(), format, rows.schema(), terminal::width())?;
+    let mut printer = Printer::within(terminal::stdout(), format, rows.schema(), terminal::width());
     printer.write(rows)?;
     printer.finish().map(drop)
 }

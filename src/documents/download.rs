@@ -10,7 +10,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, ClientBuilder, Response, header, redirect};
 use url::{Host, Url};
 
-use super::{Settings, address, network_error};
+use super::{Settings, address};
 use crate::error::{Error, Result};
 
 const MAX_REDIRECTS: usize = 5;
@@ -26,7 +26,7 @@ pub(crate) async fn body(mut response: Response, limit: u64) -> Result<Option<By
         return Ok(None);
     }
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(network_error)? {
+    while let Some(chunk) = response.chunk().await? {
         if (body.len() + chunk.len()) as u64 > limit {
             return Ok(None);
         }
@@ -63,8 +63,8 @@ pub(super) struct Downloader {
 impl Downloader {
     pub fn new(settings: Settings) -> Result<Self> {
         // A proxy would resolve names itself, out of the guard's sight.
-        let guarded = client().no_proxy().dns_resolver(Arc::new(PublicOnly)).build().map_err(network_error)?;
-        Ok(Self { settings, guarded, trusting: client().no_proxy().build().map_err(network_error)? })
+        let guarded = client().no_proxy().dns_resolver(Arc::new(PublicOnly)).build()?;
+        Ok(Self { settings, guarded, trusting: client().no_proxy().build()? })
     }
 
     pub async fn get(&self, url: &str) -> Result<Bytes> {
@@ -80,7 +80,7 @@ impl Downloader {
         for _ in 0..=MAX_REDIRECTS {
             let trusted = check(&url, &self.settings.allow_private)?;
             let client = if trusted { &self.trusting } else { &self.guarded };
-            let response = client.get(url.clone()).send().await.map_err(network_error)?;
+            let response = client.get(url.clone()).send().await?;
             let status = response.status();
             match response.headers().get(header::LOCATION) {
                 Some(next) if status.is_redirection() => {

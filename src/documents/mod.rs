@@ -211,9 +211,3 @@ pub(crate) async fn fetch_wanted(lake: &Lake, source: &str, enabled: bool) -> Re
     Ok((queue.len() - failed, failed))
 }
 
-/// A network error with its causes, and without its URL, which may hold a token.
-pub(crate) fn network_error(error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Error::Io(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
-}

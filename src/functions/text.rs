@@ -64,9 +64,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
 const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
 
 /// The text without surrounding spaces, in Unicode form NFC, with `\n` for line ends and a plain space for a
-/// no-break one. Nothing, if it is blank.
+/// no-break one. Nothing, if it is blank. `="007"`, which is how a CSV tells Excel to keep a code, is `007`.
 pub fn clean(text: &str) -> Option<Cow<'_, str>> {
     let text = trim(text)?;
+    let guarded = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).filter(|code| !code.contains('"'));
+    let text = guarded.map_or(Some(text), trim)?;
     if is_normal(text) {
         return Some(text.into());
     }

@@ -54,21 +54,6 @@ enum Content {
 /// A file, with its size and modification time.
 type Found = (Original, u64, Option<DateTime<Utc>>);
 
-/// Whether a name is hidden, an editor's or a system's own, or [unfinished](is_unfinished).
-pub fn is_temporary(name: &str) -> bool {
-    name.starts_with(['.', '~'])
-        || name.ends_with('~')
-        || is_unfinished(name)
-        || ["thumbs.db", "desktop.ini", "__macosx", "_success"].contains(&name.to_lowercase().as_str())
-        || name.ends_with(".swp")
-}
-
-/// Whether a name is one that browsers and copying tools give a file until it is whole.
-pub fn is_unfinished(name: &str) -> bool {
-    let endings = [".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download"];
-    endings.iter().any(|ending| name.to_lowercase().ends_with(ending))
-}
-
 impl Original {
     /// A file, or a folder with all the files in it.
     pub fn path(path: impl AsRef<Path>) -> Self {
@@ -116,7 +101,7 @@ impl Original {
         let mut files = Vec::new();
         let walk = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
         for entry in
-            walk.filter_entry(|entry| entry.depth() == 0 || !is_temporary(&entry.file_name().to_string_lossy()))
+            walk.filter_entry(|entry| entry.depth() == 0 || !read::is_temporary(&entry.file_name().to_string_lossy()))
         {
             let about = entry.and_then(|entry| Ok((entry.metadata()?, entry)));
             let (about, entry) = about.map_err(|error| match error.io_error() {

@@ -23,7 +23,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::task::{JoinSet, spawn_blocking};
 
-pub use intake::{Intake, Original, is_temporary, is_unfinished};
+pub use intake::{Intake, Original};
 
 use crate::error::{Error, Result};
 use crate::lake::{Action, Batch, Lake, State};

@@ -45,12 +45,12 @@ trait Layout {
 
 impl<W: Write> Printer<W> {
     /// Writes nothing until rows come, so a query that fails at once leaves no header behind.
-    pub fn new(out: W, format: Format, schema: SchemaRef) -> Result<Self> {
+    pub fn new(out: W, format: Format, schema: SchemaRef) -> Self {
         Self::within(out, format, schema, None)
     }
 
     /// The same, but a table's widest cells are cut to fit a screen of this width, or else it is printed as lines.
-    pub fn within(out: W, format: Format, schema: SchemaRef, width: Option<usize>) -> Result<Self> {
+    pub fn within(out: W, format: Format, schema: SchemaRef, width: Option<usize>) -> Self {
         let layout: Box<dyn Layout + Send> = match format {
             Format::Table => Box::new(table::Table::new(&schema, width)),
             Format::Lines => Box::new(table::Lines::new(&schema)),
@@ -58,7 +58,7 @@ impl<W: Write> Printer<W> {
             Format::Json => Box::new(json::Json::new(&schema, true)),
             Format::Jsonl => Box::new(json::Json::new(&schema, false)),
         };
-        Ok(Self { out, layout })
+        Self { out, layout }
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -116,7 +116,7 @@ mod tests {
 
     fn print(format: Format, width: Option<usize>, columns: Vec<(&str, ArrayRef)>) -> String {
         let batch = RecordBatch::try_from_iter(columns).unwrap();
-        let mut printer = Printer::within(Vec::new(), format, batch.schema(), width).unwrap();
+        let mut printer = Printer::within(Vec::new(), format, batch.schema(), width);
         printer.write(&batch).unwrap();
         String::from_utf8(printer.finish().unwrap()).unwrap()
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use url::{Host, Url};
 
-use crate::documents::{download, network_error};
+use crate::documents::download;
 use crate::error::{Error, Result};
 
 /// What stands in a stored body where the server repeated a secret.
@@ -90,7 +90,7 @@ impl Http {
             return Err(Error::Input("base_url must be https, or http on this machine".into()));
         }
         let builder = download::client().timeout(timeout);
-        let client = if loopback { builder.no_proxy() } else { builder }.build().map_err(network_error)?;
+        let client = if loopback { builder.no_proxy() } else { builder }.build()?;
         Ok(Self { credential: None, client, base, pause, next: Instant::now() })
     }
 
@@ -124,7 +124,7 @@ impl Http {
         self.next = Instant::now() + self.pause;
         let response = match sent {
             Ok(response) => response,
-            Err(error) => return Ok(Reply::Lost { sent: !error.is_connect(), error: network_error(error) }),
+            Err(error) => return Ok(Reply::Lost { sent: !error.is_connect(), error: Error::from(error) }),
         };
         let status = response.status().as_u16();
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| wait_of(value.to_str().ok()?));

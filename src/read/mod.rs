@@ -14,6 +14,7 @@ mod furniture;
 mod header;
 mod html;
 mod json;
+mod litter;
 mod limits;
 mod names;
 mod parquet;
@@ -36,6 +37,7 @@ use encoding_rs::UTF_8;
 
 use self::format::Format;
 pub(crate) use self::format::has_extension;
+pub use self::litter::{is_temporary, is_unfinished};
 pub use self::json::{json_cell, record_paths};
 use self::limits::Allowance;
 pub(crate) use self::limits::COLUMNS as MOST_COLUMNS;

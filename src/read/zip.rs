@@ -80,11 +80,7 @@ fn base_name(path: &str) -> &str {
 
 /// Folders, and what file managers leave behind.
 fn is_litter(path: &str) -> bool {
-    let name = base_name(path);
-    name.is_empty()
-        || name.starts_with(['.', '~'])
-        || path.starts_with("__MACOSX/")
-        || ["thumbs.db", "desktop.ini"].iter().any(|litter| name.eq_ignore_ascii_case(litter))
+    base_name(path).is_empty() || path.split(['/', '\\']).any(|name| !matches!(name, "." | "..") && super::is_temporary(name))
 }
 
 fn is_enclosure(path: &str) -> bool {

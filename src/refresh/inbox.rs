@@ -14,7 +14,7 @@ use chrono::{DateTime, Utc};
 use sha2::{Digest, Sha256};
 
 use crate::error::Result;
-use crate::ingest::{is_temporary, is_unfinished};
+use crate::read::{is_temporary, is_unfinished};
 use crate::lake::{Lake, Mode, State, Status};
 use crate::store::{Entry, Store};
 

@@ -188,11 +188,17 @@ async fn a_sample_of_faults_loses_nothing() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "takes minutes"]
-async fn no_fault_loses_anything() {
-    for is_local in [true, false] {
-        for job in JOBS {
-            survives(job, is_local, usize::MAX).await;
-        }
+async fn no_fault_in_a_folder_loses_anything() {
+    for job in JOBS {
+        survives(job, true, usize::MAX).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "takes minutes"]
+async fn no_fault_in_a_bucket_loses_anything() {
+    for job in JOBS {
+        survives(job, false, usize::MAX).await;
     }
 }
 

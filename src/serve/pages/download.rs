@@ -19,7 +19,7 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// A query that fails midway breaks the connection, so a browser does not keep the part as if it were whole.
 pub async fn csv(site: &Site, name: &str, frame: DataFrame) -> Result<Response> {
     let mut batches = frame.execute_stream().await?;
-    let mut printer = Printer::new(Vec::from(BYTE_ORDER_MARK), Format::Csv { exact: false }, batches.schema())?;
+    let mut printer = Printer::new(Vec::from(BYTE_ORDER_MARK), Format::Csv { exact: false }, batches.schema());
     let mut next = batches.try_next().await?;
     let (chunks, mut body) = mpsc::channel::<Result<Vec<u8>>>(4);
     let limit = site.time_limit;

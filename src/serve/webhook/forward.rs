@@ -15,7 +15,6 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
-use crate::documents::network_error;
 use crate::serve::{Secret, Settings};
 use crate::{Error, Lake, Progress, QueryOptions, Result, output};
 
@@ -123,7 +122,7 @@ impl Forwarder {
         let url = &self.urls[&delivery.source_system];
         let (status, body, error) = match self.post(url, delivery).await {
             Ok((status, body)) => (Some(status), Some(self.without_token(body)), None),
-            Err(error) => (None, None, Some(network_error(error).to_string())),
+            Err(error) => (None, None, Some(Error::from(error).to_string())),
         };
         let delivered = status.is_some_and(|status| status.is_success());
         // These blame the lead itself. Any other failure may pass, or be cured by a setting.

@@ -1,7 +1,7 @@
 -- One row per version of an entity, valid from valid_from up to but not at valid_to, with its first record's values.
 select
-    v.snapshot_id as id,
-    v.entity_id,
+    _snapshot_id(v.key1, v.key2, v.valid_from) as id,
+    _id(v.key1, v.key2) as entity_id,
     v.version,
     json_object(
         'title', s.title, 'source_url', s.source_url, 'org_name', s.org_name, 'org_inn', s.org_inn,

@@ -12,11 +12,15 @@ use datafusion::common::Result;
 use datafusion::logical_expr::ColumnarValue;
 use sha2::{Digest, Sha256};
 
-use super::function::{Call, Function};
+use super::function::Function;
 use super::json_write::to_json;
 
-pub(super) const FUNCTIONS: &[Function] =
-    &[Function { usage: "content_id(value, ...)", arity: 1..=usize::MAX, returns: |_| DataType::Utf8View, run }];
+pub(super) const FUNCTIONS: &[Function] = &[Function {
+    usage: "content_id(value, ...)",
+    arity: 1..=usize::MAX,
+    returns: |_| DataType::Utf8View,
+    run: |call| content_ids(call.args, call.rows),
+}];
 
 const DIGITS: usize = 32;
 
@@ -66,15 +70,16 @@ fn bytes_of(array: &ArrayRef) -> Result<BinaryViewArray> {
     })
 }
 
-fn run(call: &Call) -> Result<ArrayRef> {
+/// The id of each row of these columns.
+pub fn content_ids(columns: &[ColumnarValue], rows: usize) -> Result<ArrayRef> {
     let with_step = |argument: &ColumnarValue| match argument {
         ColumnarValue::Array(array) => Ok((bytes_of(array)?, 1)),
         ColumnarValue::Scalar(value) => Ok((bytes_of(&value.to_array()?)?, 0)),
     };
-    let columns = call.args.iter().map(with_step).collect::<Result<Vec<_>>>()?;
-    let mut ids = StringViewBuilder::with_capacity(call.rows);
+    let columns = columns.iter().map(with_step).collect::<Result<Vec<_>>>()?;
+    let mut ids = StringViewBuilder::with_capacity(rows);
     let mut message = Vec::new();
-    for row in 0..call.rows {
+    for row in 0..rows {
         message.clear();
         for (column, step) in &columns {
             append(&mut message, column.is_valid(row * step).then(|| column.value(row * step)));

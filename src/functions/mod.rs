@@ -20,7 +20,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
-pub use identity::content_id;
+pub use identity::{content_id, content_ids};
 pub use number::{DecimalMark, is_mangled_key, parse_decimal};
 pub use text::{clean, parse_bool};
 pub use time::{DateOrder, parse_time};

@@ -31,7 +31,10 @@ pub(super) static UNREADABLE: Function = Function {
 static IS_MANGLED: Function =
     Function { usage: "_is_mangled(key)", arity: 1..=1, returns: |_| DataType::Boolean, run: is_mangled };
 static HALF: Function = Function { usage: "_half(id, n)", arity: 2..=2, returns: integer, run: half };
-static ID: Function = Function { usage: "_id(half, …)", arity: 1..=2, returns: text, run: id };
+static ID: Function =
+    Function { usage: "_id(half, …)", arity: 1..=2, returns: text, run: |call| id(call, call.args.len()) };
+static SNAPSHOT_ID: Function =
+    Function { usage: "_snapshot_id(half, half, time)", arity: 3..=3, returns: text, run: snapshot_id };
 static RECORD_ID: Function =
     Function { usage: "_record_id(batch, pointer)", arity: 2..=2, returns: text, run: record_id };
 static CHANGES: Function = Function {
@@ -42,8 +45,8 @@ static CHANGES: Function = Function {
 };
 
 pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
-    static ALL: LazyLock<[Arc<ScalarUDF>; 8]> = LazyLock::new(|| {
-        [&HASH, &SLOT, &UNREADABLE, &IS_MANGLED, &HALF, &ID, &RECORD_ID, &CHANGES]
+    static ALL: LazyLock<[Arc<ScalarUDF>; 9]> = LazyLock::new(|| {
+        [&HASH, &SLOT, &UNREADABLE, &IS_MANGLED, &HALF, &ID, &SNAPSHOT_ID, &RECORD_ID, &CHANGES]
             .map(|function| Arc::new(function.udf()))
     });
     ALL.to_vec()
@@ -118,9 +121,9 @@ fn half(call: &Call) -> Result<ArrayRef> {
 static PAIRS: LazyLock<[[u8; 2]; 256]> =
     LazyLock::new(|| std::array::from_fn(|byte| [byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[nibble])));
 
-/// The id that has these halves.
-fn id(call: &Call) -> Result<ArrayRef> {
-    let halves = (0..call.args.len()).map(|index| integers(call, index)).collect::<Result<Vec<_>>>()?;
+/// The id whose halves are the first arguments.
+fn id(call: &Call, halves: usize) -> Result<ArrayRef> {
+    let halves = (0..halves).map(|index| integers(call, index)).collect::<Result<Vec<_>>>()?;
     let (width, pairs) = (16 * halves.len(), &*PAIRS);
     let mut digits = vec![0; call.rows * width];
     for (at, half) in halves.iter().enumerate() {
@@ -132,6 +135,11 @@ fn id(call: &Call) -> Result<ArrayRef> {
     let offsets = OffsetBuffer::from_repeated_length(width, call.rows);
     let ids = datafusion::arrow::array::StringArray::try_new(offsets, digits.into(), halves[0].nulls().cloned())?;
     Ok(Arc::new(StringViewArray::from(&ids)))
+}
+
+/// A version's id is that of its entity and the time at which it began.
+fn snapshot_id(call: &Call) -> Result<ArrayRef> {
+    crate::functions::content_ids(&[id(call, 2)?.into(), call.args[2].clone()], call.rows)
 }
 
 /// A record's id is its batch's, and its ordinal there.

@@ -5,15 +5,15 @@
 
 use std::sync::{Arc, Mutex};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{LexicographicalComparator, SortColumn, concat, take};
 use datafusion::arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -89,12 +89,7 @@ impl KeyedSortExec {
     }
 
     fn order(&self, columns: &[ArrayRef]) -> Result<UInt32Array> {
-        let key = |(&at, key): (&usize, &datafusion::physical_expr::PhysicalSortExpr)| SortColumn {
-            values: Arc::clone(&columns[at]),
-            options: Some(key.options),
-        };
-        let keys: Vec<_> = self.keys.iter().zip(self.stock.expr()).map(key).collect();
-        let (first, options) = (keys[0].values.as_primitive::<Int64Type>(), self.stock.expr().first().options);
+        let (first, options) = (columns[self.keys[0]].as_primitive::<Int64Type>(), self.stock.expr().first().options);
         // A null shares its rank with the least or the greatest number, and the comparator tells them apart.
         let rank = |value: Option<i64>| match value {
             Some(value) if options.descending => !value,
@@ -103,10 +98,15 @@ impl KeyedSortExec {
             None => i64::MAX,
         };
         let mut ranked: Vec<(i64, u32)> = first.iter().map(rank).zip(0..).collect();
-        ranked.sort_unstable_by_key(|(rank, _)| *rank);
-        let by_all_keys = LexicographicalComparator::try_new(&keys)?;
+        ranked.sort_unstable();
+        let key = |(&at, key): (&usize, &PhysicalSortExpr)| SortColumn {
+            values: Arc::clone(&columns[at]),
+            options: Some(key.options),
+        };
+        let keys: Vec<_> = self.keys.iter().zip(self.stock.expr()).map(key).collect();
+        let by_other_keys = LexicographicalComparator::try_new(&keys[usize::from(first.null_count() == 0)..])?;
         for tied in ranked.chunk_by_mut(|one, other| one.0 == other.0) {
-            tied.sort_unstable_by(|one, other| by_all_keys.compare(one.1 as usize, other.1 as usize));
+            tied.sort_unstable_by(|one, other| by_other_keys.compare(one.1 as usize, other.1 as usize));
         }
         Ok(ranked.into_iter().map(|(_, row)| row).collect())
     }

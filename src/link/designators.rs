@@ -27,10 +27,12 @@ const SETTLEMENTS: &str = "г гор город города городе гор
 const EPITHETS: &str = "нижн верхн нов стар велик больш мал красн бел набережн горяч минеральн";
 const STREETS: &str = "ул улица улице пер переулок пр пр-т пр-кт просп проспект проспекте шоссе бульвар";
 
-/// A number with its ending, a plot's number, a word, or a sign.
-static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(?i)[0-9]+(?:[.:][0-9]+)*(?:-?(?:[ыоиа]?[йя]|о?го|о?му?|е)\b)?|\p{L}+(?:-\p{L}+)*|[^\s«»\x22']").ok()
-});
+/// What may follow an ordinal's digits.
+const ENDINGS: &str = "й я ый ой ий ая ия го ого м му ом ому е";
+
+/// A number, a plot's number, a word, or a sign. A `\b` here would make it many times slower on Cyrillic.
+static TOKEN: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"[0-9]+(?:[.:][0-9]+)*|\p{L}+(?:-\p{L}+)*|[^\s«»\x22']").ok());
 
 struct Token {
     folded: String,
@@ -40,15 +42,32 @@ struct Token {
 struct Tokens(Vec<Token>);
 
 fn among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
+    // Most words are in no list, which one search shows.
+    list.contains(word) && list.split(' ').any(|listed| listed == word)
+}
+
+/// The tokens of a text. A number takes its ending with it, as in `2-й`.
+fn split(text: &str) -> impl Iterator<Item = &str> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let token = TOKEN.as_ref()?.find_at(text, end)?;
+        end = token.end();
+        if token.as_str().starts_with(|first: char| first.is_ascii_digit()) {
+            let rest = text[end..].strip_prefix('-').unwrap_or(&text[end..]);
+            let ending = rest.split(|letter| !text::is_in_word(letter)).next().unwrap_or_default();
+            if among(ENDINGS, &ending.to_lowercase()) {
+                end = text.len() - rest.len() + ending.len();
+            }
+        }
+        Some(&text[token.start()..end])
+    })
 }
 
 /// The marks in a text, as `label=value;…`, for a column that must agree.
 pub fn designators(text: &str) -> String {
-    let found = TOKEN.iter().flat_map(|token| token.find_iter(text)).take(MAX_TOKENS).map(|token| token.as_str());
     let token =
         |raw: &str| Token { folded: text::fold(raw).trim().to_owned(), capital: raw.starts_with(char::is_uppercase) };
-    let tokens = Tokens(found.map(token).collect());
+    let tokens = Tokens(split(text).take(MAX_TOKENS).map(token).collect());
     let (mut marks, mut used) = (Vec::new(), 0);
     for at in 0..tokens.0.len() {
         let word = tokens.word(at);
@@ -72,7 +91,8 @@ pub fn designators(text: &str) -> String {
 
 /// The stemmer leaves `Саратове` longer than `Саратов`, and keeps a vowel that other forms drop.
 fn name_stem(name: &str) -> String {
-    (0..3).fold(name.replace("орел", "орл"), |stem, _| russian::stem(&stem))
+    let stem = |part: &str| (0..3).fold(part.replace("орел", "орл"), |stem, _| russian::stem(&stem));
+    name.split('-').map(stem).collect::<Vec<_>>().join("-")
 }
 
 impl Tokens {
@@ -159,8 +179,8 @@ impl Tokens {
     /// `школа № 5`, labelled by what is numbered.
     fn numbered_thing(&self, at: usize) -> Option<String> {
         let thing = text::words(self.word(at.wrapping_sub(1))).pop()?;
-        let number = self.word(at + 1);
-        (number.len() <= 4 && number.parse::<u16>().is_ok()).then(|| format!("{thing} №={number}"))
+        let number = Some(self.word(at + 1)).filter(|digits| digits.len() <= 4)?.parse::<u16>().ok()?;
+        Some(format!("{thing} №={number}"))
     }
 
     /// `ул. Ленина, д. 5`, labelled by the street, since a site on a corner has two addresses.
@@ -210,6 +230,8 @@ mod tests {
             ("корпус 4 этап 2.1", "building=4;stage=2.1"),
             ("корпус 4, 2 этап", "building=4;stage=2"),
             ("СОШ № 5 этап 2", "stage=2;школ №=5"),
+            ("Школа № 05", "школ №=5"),
+            ("1-ой очереди, 3Й этап", "phase=1;stage=3"),
             ("ул. Мира, д. 7, 3 этап", "stage=3;мир house=7"),
             ("лечебный корпус на 2026 год", ""),
         ] {
@@ -223,6 +245,8 @@ mod tests {
             ("г.Саратов", "в городе Саратове"),
             ("Г. КАЗАНЬ", "в г. Казани"),
             ("г. Нижний Тагил", "в г. Нижнем Тагиле"),
+            ("г. Ростов-на-Дону", "в г. Ростове-на-Дону"),
+            ("г. Каменск-Уральский", "в г. Каменске-Уральском"),
             ("г Орёл", "в г. Орле"),
             ("с. Новое", "в селе Новом Тульской области"),
         ] {

@@ -40,7 +40,7 @@ pub use sql::{Functions, functions};
 pub use text::marked;
 
 /// Part of every cache fingerprint. Raise it when the matcher's answer changes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The matcher's insides, for the bench that fits its weights.
 #[doc(hidden)]

@@ -59,7 +59,8 @@ def fill_large(lake: Lake, dumps: Path) -> None:
     }
     for source, objects in records.items():
         path = lake.folder / f"{source}_2026-01-01.jsonl"
-        path.write_text("".join(json.dumps(one, ensure_ascii=False) + "\n" for one in objects), encoding="utf-8")
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(one, ensure_ascii=False) + "\n" for one in objects)
         lake.run("ingest", source, path)
     days = [datetime.date(2020, 1, 1) + datetime.timedelta(day) for day in range(1250)]
     for day in days:
@@ -77,7 +78,7 @@ def sweep(lake: Lake) -> None:
     for view in lake.column("select table_name from information_schema.tables where table_schema = 'public'"):
         report(view, "export", lake.folder / "export", view, runs=2)
     one, other = lake.column("select canonical_key from egrz_current order by version desc, 1 limit 2")
-    batch = lake.column("select batch_id from source_batches where source_system = 'egrz' order by observed_at")[-1]
+    batch = lake.column("select id from source_batches where source_system = 'egrz' order by observed_at")[-1]
     contract = lake.folder / "contract.txt"
     contract.write_text("Аванс составляет 30% от цены контракта.", encoding="utf-8")
     report("show", "show", one, runs=2)

@@ -105,8 +105,7 @@ impl Runner {
             Ok((first, batches, bytes >= HELD_BACK_BYTES, snapshot))
         };
         let (first, mut batches, has_more, _snapshot) = retrying(start).await?;
-        let mut printer =
-            Printer::within(terminal::stdout(), self.style.layout(), batches.schema(), terminal::width());
+        let mut printer = Printer::within(terminal::stdout(), self.style.layout(), batches.schema(), terminal::width());
         first.into_iter().try_for_each(|batch| printer.write(&batch))?;
         while has_more && let Some(batch) = batches.try_next().await? {
             printer.write(&batch)?;

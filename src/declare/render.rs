@@ -82,10 +82,14 @@ pub fn mapping(source: &str, columns: &[Column], keys: &[&Column], padded_width:
         leading.iter_mut().for_each(|part| *part = format!("replace(replace({part}, '%', '%25'), ':', '%3A')"));
     }
     let note = (keys.len() > 1).then(|| "A colon inside a part is escaped, so that two keys never read alike.".into());
-    outputs.push((format!("{} as external_id", parts.join("\n        || ':' || ")), note));
     if let (Some(width), [key]) = (padded_width, &parts[..]) {
+        let note = "A short key is rejected below. Padded, it still shows that its entity exists.";
+        let padded = format!("case when length({key}) < {width} then lpad({key}, {width}, '0') else {key} end");
+        outputs.push((format!("{padded} as external_id"), Some(note.into())));
         let reason = format!("the key has under {width} digits: a spreadsheet may have dropped its leading zeros");
         outputs.push((format!("case when length({key}) < {width}\n        then '{reason}'\n    end as _reject"), None));
+    } else {
+        outputs.push((format!("{} as external_id", parts.join("\n        || ':' || ")), note));
     }
     for column in columns {
         let note = column.reason.as_ref().map(|reason| format!("Text: {}.", escape(reason)));

@@ -210,4 +210,3 @@ pub(crate) async fn fetch_wanted(lake: &Lake, source: &str, enabled: bool) -> Re
     }
     Ok((queue.len() - failed, failed))
 }
-

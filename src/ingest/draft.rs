@@ -21,6 +21,8 @@ pub(super) struct Draft {
     /// The writes that its rows point into.
     pub borrows: BTreeSet<u32>,
     pub is_reread: bool,
+    /// Whether another file of the same command has its name, as in `dumps/*/export.csv`.
+    pub has_namesake: bool,
     /// Why it took the time of an earlier batch.
     pub backdated: Option<String>,
 }
@@ -79,7 +81,7 @@ impl Ledger {
         let batch = &mut draft.batch;
         if batch.id.is_empty() {
             if matches!(batch.time_from, TimeFrom::Modified | TimeFrom::Arrival) {
-                draft.backdated = self.settle_time(batch, now);
+                draft.backdated = self.settle_time(batch, now, draft.has_namesake);
             }
             batch.id =
                 content_id(&[&batch.source, &batch.file_sha256, &batch.observed_at.timestamp_micros().to_string()]);
@@ -100,18 +102,20 @@ impl Ledger {
         draft.write.iter_mut().for_each(|write| write.batch.clone_from(&batch.id));
         if !matches!(place, Place::Repeats(..)) {
             self.note(Arc::new(batch.clone()));
+        } else if draft.has_namesake {
+            self.by_name.insert(key(&batch.source, &batch.file_name), Arc::new(batch.clone()));
         }
         place
     }
 
     /// Copying a file changes its modification time. So without a stated time, known bytes are a new observation
     /// only if the file of that name last held something else. Otherwise they take the time that they had.
-    fn settle_time(&self, batch: &mut Batch, now: DateTime<Utc>) -> Option<String> {
+    fn settle_time(&self, batch: &mut Batch, now: DateTime<Utc>, has_namesake: bool) -> Option<String> {
         let known = self.by_content.get(&key(&batch.source, &batch.file_sha256))?;
         match self.by_name.get(&key(&batch.source, &batch.file_name)) {
             Some(last) if last.file_sha256 != batch.file_sha256 && known.status != Status::Retracted => {
                 // An older file put back, with its old modification time.
-                if batch.observed_at <= last.observed_at {
+                if batch.observed_at <= last.observed_at && !has_namesake {
                     (batch.observed_at, batch.time_from) = (now, TimeFrom::Arrival);
                 }
                 None

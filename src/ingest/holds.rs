@@ -86,7 +86,7 @@ pub(super) async fn judge(
     let mut verdicts = Verdicts::default();
     let mut fresh = HashSet::new();
     for batch in batches_in(&mut actions.to_vec()).filter(|batch| batch.mode != Mode::Webhook && !batch.overruled) {
-        fresh.insert(batch.slot);
+        fresh.extend((!reads_as_accepted(state, batch)).then_some(batch.slot));
     }
     let is_open = |batch: &Arc<Batch>| batch.status == Status::Held || fresh.contains(&batch.slot);
     if fresh.is_empty() && !state.batches().any(|batch| is_open(batch) && sources.contains(&batch.source)) {
@@ -99,6 +99,14 @@ pub(super) async fn judge(
         verdicts.0.extend(retrying(|| court.judge(&fresh)).await?);
     }
     Ok(verdicts)
+}
+
+/// Whether a batch takes the place of an accepted one and says the same, so that the verdict on that one stands.
+fn reads_as_accepted(state: &State, batch: &Batch) -> bool {
+    let outline = |b: &Batch| (b.full_refresh, b.rows.read, b.rows.rejected, b.rows.skipped, b.layouts.clone());
+    let is_alike =
+        |old: &Arc<Batch>| old.id == batch.id && old.status == Status::Accepted && outline(old) == outline(batch);
+    batch.rows.new == 0 && state.batches_of(&batch.source).any(is_alike)
 }
 
 struct Court<'a> {
@@ -148,13 +156,14 @@ impl Court<'_> {
             let is_standing = |b: &&Arc<Batch>| {
                 verdicts.0.get(&b.slot).map_or(b.status == Status::Accepted, |v| v.reasons.is_empty())
             };
-            let standing = batches.iter().filter(is_standing).skip(1);
-            let dumps: Vec<_> = standing.filter(|b| b.full_refresh && open.contains(&b.slot)).cloned().collect();
+            let standing: Vec<_> = batches.iter().filter(is_standing).cloned().collect();
+            let is_open_dump = |batch: &&Arc<Batch>| batch.full_refresh && open.contains(&batch.slot);
+            let dumps: Vec<_> = standing.iter().skip(1).filter(is_open_dump).cloned().collect();
             if dumps.is_empty() || !self.source.entities {
                 return Ok(verdicts.0);
             }
             // Holding one dump changes what the next retires, so only the counts up to the first hold are final.
-            let mut counts = tally::retirements(&self.supposing(&verdicts).await?, name, dumps.clone()).await?;
+            let mut counts = tally::retirements(&self.supposing(&verdicts).await?, name, &dumps, &standing).await?;
             findings
                 .retirements
                 .extend(dumps.iter().map(|dump| (dump.slot, counts.remove(&dump.slot).unwrap_or_default())));
@@ -294,9 +303,10 @@ impl Court<'_> {
             ));
         } else if retired > 0 && keyless(batch) > keyless(before) {
             reasons.push(format!(
-                "it would retire {retired} of {active} entities, and may hold them among its {} rows with no readable key; \
+                "it would retire {retired} of {active} entities, and may hold them among its {} rows with no readable key{}; \
                  see the view `problems`",
-                keyless(batch)
+                keyless(batch),
+                if self.source.scope.is_empty() { "" } else { " or scope" }
             ));
         }
     }

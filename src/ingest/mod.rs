@@ -96,6 +96,9 @@ impl Lake {
         drop(snapshot);
 
         let (mut ledger, mut drafts, mut syncs) = (Ledger::new(&state, &sources), Vec::new(), JoinSet::new());
+        let name = |batch: &Batch| (batch.source.clone(), batch.file_name.clone());
+        let mut names = HashMap::<_, usize>::new();
+        intakes.iter().for_each(|intake| *names.entry(name(&intake.batch)).or_default() += 1);
         for intake in intakes {
             let source = intake.batch.source.clone();
             let (lake, progress, slot) = (self.clone(), progress.clone(), ledger.free_slot());
@@ -104,6 +107,7 @@ impl Lake {
                 recorder::record(&lake, intake, slot, &state, &mut payloads, &progress).map(|read| (read, payloads))
             };
             let ((mut draft, files), mut payloads) = spawn_blocking(read).await??;
+            draft.has_namesake = names.get(&name(&draft.batch)) > Some(&1);
             if let Place::Repeats(..) = ledger.place(&mut draft, now) {
                 payloads.forget(slot);
                 draft.write = None;

@@ -95,7 +95,10 @@ pub(super) fn record(
     let files = raw.iter().map(|staged| staged.file.clone()).collect();
     let (source, after, sum) = (batch.source.clone(), state.commit, sum.digest());
     let write = Some(Write { slot, source, batch: String::new(), files, lent: false, after, sum, revision: None });
-    Ok((Draft { batch, write, layouts, reader, borrows, is_reread, backdated: None }, Files { originals, raw }))
+    Ok((
+        Draft { batch, write, layouts, reader, borrows, is_reread, has_namesake: false, backdated: None },
+        Files { originals, raw },
+    ))
 }
 
 fn layout_id(columns: &[String]) -> String {

@@ -60,18 +60,29 @@ pub(super) async fn tallies(
     Ok(tallies)
 }
 
-/// For each full dump, by slot: the entities that its scope had before it, and those that it retires.
+/// For each of these full dumps, by slot: the entities that its scope had before it, and those that it retires.
+/// `standing` is every batch that applies, in the order of history.
 pub(super) async fn retirements(
     snapshot: &Snapshot,
     source: &str,
-    dumps: Vec<Arc<Batch>>,
+    dumps: &[Arc<Batch>],
+    standing: &[Arc<Batch>],
 ) -> Result<HashMap<u32, (u64, u64)>> {
-    // A dump that is held has no place in the calendar, and would seem to retire nothing.
-    let dumps = dumps.iter().map(|dump| Arc::new(Batch { status: Status::Accepted, ..Batch::clone(dump) })).collect();
+    let times: HashSet<_> = dumps.iter().map(|dump| dump.observed_at).collect();
+    let at_one_time = standing.chunk_by(|one, other| one.observed_at == other.observed_at);
+    let tied: Vec<_> =
+        at_one_time.filter(|same| same.len() > 1 && times.contains(&same[0].observed_at)).flatten().cloned().collect();
     let mut counts = HashMap::new();
-    for rows in snapshot.step(source, "retirements", dumps).await?.collect().await? {
-        let value = |column: usize, row| rows.column(column).as_primitive::<Int64Type>().value(row) as u64;
-        counts.extend((0..rows.num_rows()).map(|row| (value(0, row) as u32, (value(1, row), value(2, row)))));
+    for (step, batches) in [("retirements", dumps), ("tied_retirements", &tied)] {
+        if batches.is_empty() {
+            continue;
+        }
+        // A dump that is held has no place in the calendar, and would seem to retire nothing.
+        let accepted = |batch: &Arc<Batch>| Arc::new(Batch { status: Status::Accepted, ..Batch::clone(batch) });
+        for rows in snapshot.step(source, step, batches.iter().map(accepted).collect()).await?.collect().await? {
+            let value = |column: usize, row| rows.column(column).as_primitive::<Int64Type>().value(row) as u64;
+            counts.extend((0..rows.num_rows()).map(|row| (value(0, row) as u32, (value(1, row), value(2, row)))));
+        }
     }
     Ok(counts)
 }

@@ -172,10 +172,13 @@ impl Catalog {
             for (at, file) in files.iter().enumerate().filter(|(_, file)| file.text.contains(MARK)) {
                 let expand = |line: &'_ str| match line.trim().strip_prefix(MARK).map(str::trim) {
                     None => Ok(format!("{line}\n")),
-                    Some(part) => self
-                        .file(part)
-                        .map(|part| format!("{}\n", part.text))
-                        .ok_or_else(|| Error::Query(format!("{}: there is no {part}.sql to include", file.path))),
+                    Some(name) => match self.file(name) {
+                        None => Err(Error::Query(format!("{}: there is no {name}.sql to include", file.path))),
+                        Some(part) if part.text.lines().any(|line| line.trim().starts_with(MARK)) => {
+                            Err(Error::Query(format!("{}: it is included, so it cannot include another", part.path)))
+                        }
+                        Some(part) => Ok(format!("{}\n", part.text)),
+                    },
                 };
                 let text: String = file.text.lines().map(expand).collect::<Result<_>>()?;
                 whole.push((name.clone(), at, SqlFile::new(file.path.clone(), file.origin, text)));

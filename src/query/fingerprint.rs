@@ -12,8 +12,11 @@ use crate::error::Result;
 use crate::functions;
 use crate::link::{self, Pairing};
 
-/// SQL that uses one of these gives another result at another time, so its result serves only one snapshot.
-const VOLATILE: [&str; 5] = ["now()", "current_date", "current_time", "random()", "uuid()"];
+/// Whether SQL may give another result at another time, so that its result serves only one snapshot.
+pub(crate) fn is_volatile(sql: &str) -> bool {
+    let sql: String = sql.to_ascii_lowercase().split_ascii_whitespace().collect();
+    ["now()", "today()", "current_date", "current_time", "random()", "uuid()"].iter().any(|call| sql.contains(call))
+}
 
 /// Hashes each thing that a result depends on once.
 struct Walk<'a> {
@@ -33,8 +36,7 @@ impl<'a> Walk<'a> {
 
     fn file(&mut self, file: &SqlFile) -> Result<()> {
         file.text.hash(&mut self.hasher);
-        let text = file.text.to_ascii_lowercase();
-        if VOLATILE.iter().any(|call| text.contains(call)) {
+        if is_volatile(&file.text) {
             self.planner.nonce.hash(&mut self.hasher);
         }
         file.parsed()?.1.iter().try_for_each(|table| self.view(table))

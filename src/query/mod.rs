@@ -34,6 +34,7 @@ use datafusion::execution::context::SQLOptions;
 use datafusion::prelude::{DataFrame, SessionContext};
 
 pub use catalog::View;
+pub(crate) use fingerprint::is_volatile;
 pub use memory::parse_size;
 pub use script::split;
 pub(crate) use source::Needs;
@@ -129,9 +130,12 @@ impl Snapshot {
         format!("{:016x}", self.0.fingerprint_of_all_logic())
     }
 
-    /// Differs whenever a view's rows may: with the lake, its commit, and the [`Self::fingerprint`].
+    /// Differs whenever a view's rows may: with the lake, its commit and the [`Self::fingerprint`], and every time if
+    /// a view reads the clock.
     pub(crate) fn version(&self) -> String {
-        crate::functions::content_id(&[&self.0.state.salt.to_string(), &self.commit().to_string(), &self.fingerprint()])
+        let clock = if self.0.catalog.all().any(|file| is_volatile(&file.text)) { self.0.nonce } else { 0 };
+        let [salt, commit, clock] = [self.0.state.salt, self.commit(), clock].map(|number| number.to_string());
+        crate::functions::content_id(&[&salt, &commit, &self.fingerprint(), &clock])
     }
 
     /// What a source's mapping makes of JSON records that are not stored. `_record` is each one's index, and

@@ -11,22 +11,10 @@ use datafusion::sql::sqlparser::ast;
 
 use super::catalog::SqlFile;
 use super::planner::{Planner, Scope, Table, scan, view};
+use super::source::is_bookkeeping;
 use crate::error::{Error, Result};
 use crate::functions;
 use crate::link::Pairing;
-
-/// The columns of a source's `_current` view that say nothing of the thing itself.
-const BOOKKEEPING: [&str; 9] = [
-    "entity_id",
-    "canonical_key",
-    "external_id",
-    "snapshot_id",
-    "version",
-    "is_active",
-    "source_record_id",
-    "first_discovered_at",
-    "last_discovered_at",
-];
 
 impl Planner {
     /// The declared pairs of which both sources have a batch.
@@ -64,7 +52,7 @@ impl Scope {
         let (from, to) = (self.plan_of(&from).await?, self.plan_of(&to).await?);
         let offered = |plan: &LogicalPlan| {
             let names = plan.schema().fields().iter().map(|field| field.name().clone());
-            names.filter(|name| !BOOKKEEPING.contains(&name.as_str())).collect()
+            names.filter(|name| !is_bookkeeping(name)).collect()
         };
         let [from_columns, to_columns] = pairing.chosen(&[offered(&from), offered(&to)])?;
         let scope = self

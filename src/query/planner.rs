@@ -192,6 +192,7 @@ impl Scope {
 
     pub fn session(&self) -> SessionState {
         let mut state = self.planner.base.clone();
+        state.mark_start_execution();
         let (catalog, list) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());
         let names = &state.config_options().catalog;
         // A memory catalogue takes any schema.

@@ -80,7 +80,8 @@ fn base_name(path: &str) -> &str {
 
 /// Folders, and what file managers leave behind.
 fn is_litter(path: &str) -> bool {
-    base_name(path).is_empty() || path.split(['/', '\\']).any(|name| !matches!(name, "." | "..") && super::is_temporary(name))
+    base_name(path).is_empty()
+        || path.split(['/', '\\']).any(|name| !matches!(name, "." | "..") && super::is_temporary(name))
 }
 
 fn is_enclosure(path: &str) -> bool {

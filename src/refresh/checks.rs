@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::functions::content_id;
 use crate::lake::Lake;
-use crate::query::Snapshot;
+use crate::query::{Snapshot, is_volatile};
 
 const ROWS_SHOWN: usize = 5;
 
@@ -41,10 +39,11 @@ pub(super) async fn run(lake: &Lake, snapshot: &Snapshot, passed: &mut Vec<Strin
             continue;
         }
         match first_rows(snapshot, &query).await {
-            Ok((rows, timeless)) if rows.iter().all(|rows| rows.num_rows() == 0) => {
-                passing.extend(timeless.then_some(id))
+            // A check such as "a dump came in the last two days" can start to fail while the lake stays the same.
+            Ok(rows) if rows.iter().all(|rows| rows.num_rows() == 0) => {
+                passing.extend((!is_volatile(&query)).then_some(id))
             }
-            Ok((rows, _)) => failed.push(FailedCheck { name, error: None, rows }),
+            Ok(rows) => failed.push(FailedCheck { name, error: None, rows }),
             Err(Error::Query(error)) => failed.push(FailedCheck { name, error: Some(error), rows: Vec::new() }),
             Err(error) => return Err(error),
         }
@@ -53,19 +52,6 @@ pub(super) async fn run(lake: &Lake, snapshot: &Snapshot, passed: &mut Vec<Strin
     Ok(failed)
 }
 
-/// The rows, and whether they would be the same at any other time.
-async fn first_rows(snapshot: &Snapshot, query: &str) -> Result<(Vec<RecordBatch>, bool)> {
-    let frame = snapshot.sql(query).await?;
-    let timeless = is_timeless(frame.logical_plan())?;
-    Ok((frame.limit(0, Some(ROWS_SHOWN))?.collect().await?, timeless))
-}
-
-/// A check such as "a dump came in the last two days" can start to fail while the lake stays the same.
-fn is_timeless(plan: &LogicalPlan) -> Result<bool> {
-    let varies = |expr: &Expr| {
-        Ok(matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable))
-    };
-    let stop_if_varies =
-        |expr: &Expr| Ok(if expr.exists(varies)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    Ok(plan.apply_with_subqueries(|node| node.apply_expressions(stop_if_varies))? != TreeNodeRecursion::Stop)
+async fn first_rows(snapshot: &Snapshot, query: &str) -> Result<Vec<RecordBatch>> {
+    Ok(snapshot.sql(query).await?.limit(0, Some(ROWS_SHOWN))?.collect().await?)
 }

@@ -14,9 +14,10 @@ use chrono::{DateTime, Utc};
 use sha2::{Digest, Sha256};
 
 use crate::error::Result;
-use crate::read::{is_temporary, is_unfinished};
 use crate::lake::{Lake, Mode, State, Status};
+use crate::read::{is_temporary, is_unfinished};
 use crate::store::{Entry, Store};
+use crate::time;
 
 const FOLDER: &str = "inbox";
 /// How many times a run waits for a growing file before it leaves it to the next.
@@ -106,12 +107,14 @@ impl Item {
     }
 
     /// Whether its content is that of the last batch of this name, or of the last one that came from the inbox.
-    /// Where the name is new, a retracted batch counts too: a copy must not undo a retraction. Blocks.
+    /// Where the name is new, a retracted batch counts too, unless the name gives another date: a copy must not undo a
+    /// retraction. Blocks.
     pub fn was_taken(&self, store: &Store, state: &State) -> Result<bool> {
         let named = || state.batches_of(&self.source).rev().filter(|batch| batch.file_name == self.name);
         let mut candidates: Vec<_> = named().take(1).chain(named().find(|batch| batch.mode == Mode::File)).collect();
         if candidates.is_empty() {
-            candidates.extend(state.batches_of(&self.source).filter(|batch| batch.status == Status::Retracted));
+            let retracted = state.batches_of(&self.source).filter(|batch| batch.status == Status::Retracted);
+            candidates.extend(retracted.filter(|batch| time::in_name(&batch.file_name) == time::in_name(&self.name)));
         }
         let size: u64 = self.files.iter().map(|file| file.size).sum();
         candidates.retain(|batch| batch.originals.iter().map(|original| original.size).sum::<u64>() == size);

@@ -216,7 +216,7 @@ fn a_query_for_one_batch_reads_no_other_large_one() {
     assert_eq!(lake.rows(counts), ["10000", "10000", "1"]);
     lake.run(&["show", "stock:k10007"]).says("from 2026-03-02.csv, row 9");
 
-    let ids = lake.rows("select batch_id from source_batches order by observed_at");
+    let ids = lake.rows("select id from source_batches order by observed_at");
     let (first, second) = (&ids[0], &ids[1]);
     std::fs::remove_dir_all(lake.root().join(format!("raw/source=stock/batch={first}"))).unwrap();
     assert_eq!(lake.row(&format!("select max(row_number) from source_records where batch_id = '{second}'")), "10001");

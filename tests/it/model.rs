@@ -69,12 +69,13 @@ fn history(dumps: &[(String, Dump)], scoped: bool) -> BTreeMap<u8, Entity> {
     for day in dumps.iter().map(|(_, dump)| dump.day).collect::<BTreeSet<_>>() {
         let (mut seen, mut covered) = (Vec::<(u8, Row)>::new(), BTreeSet::new());
         for (_, dump) in dumps.iter().filter(|(_, dump)| dump.day == day) {
+            let valid = dump.rows.values().filter(|row| row.note != REJECTED);
+            let scopes: BTreeSet<_> = valid.map(scope).chain((!scoped).then_some(0)).collect();
             if dump.full {
-                let scopes: BTreeSet<_> = dump.rows.values().map(scope).chain((!scoped).then_some(0)).collect();
                 seen.retain(|(_, row)| !scopes.contains(&scope(row)));
-                covered.extend(scopes);
+                covered.extend(scopes.clone());
             }
-            seen.extend(dump.rows.clone());
+            seen.extend(dump.rows.clone().into_iter().filter(|(_, row)| scopes.contains(&scope(row))));
         }
         seen.sort_by_key(|(_, row)| row.note != REJECTED);
         let seen: BTreeMap<_, _> = seen.into_iter().collect();

@@ -88,6 +88,12 @@ fn a_key_without_its_zeros_makes_no_entity() {
     let stripped = lake.file("stripped.csv", PERMITS.replace("007", "7"));
     lake.exits(3, &["ingest", "feed", &stripped]);
     assert!(lake.row("select reason from problems").contains("leading zeros"));
+
+    let entities = lake.rows("select external_id from entities where is_active order by 1");
+    let dump = lake.file("dump.csv", PERMITS.replace("007", "7") + "\n");
+    lake.exits(3, &["ingest", "feed", &dump, "--full-refresh"]);
+    lake.run(&["batch", "accept", "dump.csv"]);
+    assert_eq!(lake.rows("select external_id from entities where is_active order by 1"), entities);
 }
 
 #[test]

@@ -11,8 +11,9 @@ use crate::error::{Error, Result};
 use crate::query::internal::{HASH, call, entries_type, time_type};
 
 const KEY: &str = "external_id";
-/// The optional outputs of a mapping that are text.
-const MARKS: [&str; 6] = ["_reject", "_skip", "_hold", "_problem", "_kind", "_part_key"];
+/// The optional outputs by which a mapping judges a row, and those by which it makes it a part. All are text.
+pub(super) const VERDICTS: [&str; 4] = ["_reject", "_skip", "_hold", "_problem"];
+const PARTS: [&str; 2] = ["_kind", "_part_key"];
 /// The columns that the generated views put beside a source's own.
 const OF_RECORDS: [&str; 4] = ["source_record_id", "batch_id", "observed_at", "row_number"];
 const OF_ENTITIES: [&str; 9] = [
@@ -26,6 +27,11 @@ const OF_ENTITIES: [&str; 9] = [
     "first_discovered_at",
     "last_discovered_at",
 ];
+
+/// Whether a column of a source's views is varve's own, and says nothing of the thing itself.
+pub(in crate::query) fn is_bookkeeping(name: &str) -> bool {
+    [KEY, "source_record_id"].contains(&name) || OF_ENTITIES.contains(&name)
+}
 
 pub(super) fn has(plan: &LogicalPlan, name: &str) -> bool {
     plan.schema().has_column_with_unqualified_name(name)
@@ -82,7 +88,7 @@ pub(super) fn outputs(source: &Source, plan: LogicalPlan, is_last: bool) -> Resu
         };
         columns.push(cast(ident(name), stored).alias(name));
     }
-    columns.extend(MARKS.map(|name| text(name).alias(name)));
+    columns.extend(VERDICTS.into_iter().chain(PARTS).map(|name| text(name).alias(name)));
     let unreadable =
         if has(&plan, "_unreadable") { ident("_unreadable") } else { lit(ScalarValue::try_from(entries_type())?) };
     columns.push(unreadable.alias("_unreadable"));

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 
 use super::input::{self, Wanted};
-use super::{Needs, columns, nothing, unreadable};
+use super::{Needs, columns, nothing, reach, unreadable};
 use crate::config::Source;
 use crate::error::{Error, Result};
 use crate::functions::{self, Convention};
@@ -109,7 +109,7 @@ fn check_names(planner: &Planner, source: &Source) -> Result<()> {
     let header: Vec<_> = layouts.into_iter().flat_map(|layout| planner.state.columns(layout)).cloned().collect();
     if header.is_empty()
         || header.iter().any(|name| name == JSON_COLUMN)
-        || accepted.iter().any(|batch| batch.overruled)
+        || accepted.iter().all(|batch| batch.overruled)
     {
         return Ok(());
     }
@@ -159,6 +159,7 @@ async fn map(scope: &Scope, source: &Source, input: LogicalPlan) -> Result<Logic
     let is_assembled = scope.planner.catalog.assembly(source).is_some();
     let rows_are_parts = is_assembled && !columns::has(&plan, "_part_key");
     let checked = || {
+        reach::check(source, &plan)?;
         if let Some(name) = source.order_by.as_ref().filter(|name| !columns::has(&plan, name)) {
             return Err(Error::Query(format!("`order_by` in varve.toml names the column {name}, and it is not here")));
         }
@@ -225,6 +226,9 @@ async fn assemble(scope: Scope, source: &Source, fresh: &[Arc<Batch>]) -> Result
     let file = scope.planner.catalog.assembly(source).ok_or_else(|| Error::Query("the assembly is gone".into()))?;
     let parts = scope.clone().bind("fresh", batches::timeline(fresh)?).table_named("parts").await?;
     let plan = plan_with_conventions(&scope.outer().bind("parts", parts), source, file).await?;
+    if let Some(mark) = columns::VERDICTS.iter().find(|mark| columns::has(&plan, mark)) {
+        return Err(Error::Query(format!("{}: {mark} is about a row of a file, so give it in the mapping", file.path)));
+    }
     let outputs = columns::outputs(source, plan, true).map_err(|error| error.at(&file.path))?;
     numbered(&scope, source, finish(&scope, source, outputs, false).await?).await
 }

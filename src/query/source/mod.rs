@@ -8,6 +8,7 @@ mod history;
 mod input;
 mod mapping;
 mod needs;
+mod reach;
 mod unreadable;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use datafusion::logical_expr::{EmptyRelation, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::DataFrame;
 use datafusion::sql::sqlparser::ast;
 
+pub(super) use columns::is_bookkeeping;
 pub(super) use input::hashes;
 pub(super) use mapping::map_json;
 pub(crate) use needs::Needs;

@@ -74,7 +74,10 @@ impl BufRead for Keeper {
         if self.consumed == self.block.len() {
             let mut block = vec![0; if self.block.len() < BLOCK / 32 { BLOCK / 32 } else { BLOCK }];
             let mut length = 0;
-            while let read @ 1.. = self.input.read(&mut block[length..])? {
+            // A decompressor that is given no room fails.
+            while length < block.len()
+                && let read @ 1.. = self.input.read(&mut block[length..])?
+            {
                 length += read;
             }
             block.truncate(length);

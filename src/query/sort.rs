@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{LexicographicalComparator, SortColumn, concat, take};
+use datafusion::arrow::compute::{LexicographicalComparator, SortColumn, concat, concat_batches, take};
 use datafusion::arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
@@ -24,6 +24,8 @@ use crate::locked;
 
 /// What each row needs besides its own columns: its key, its place, and a value of the column being moved.
 const BYTES_PER_ROW: usize = 48;
+/// The allocator can make a whole column of the memory of a few large arrays, but not of many small ones.
+const BATCHES_PER_CHUNK: usize = 16;
 
 /// Stands in for a [`SortExec`], which still does the work if the rows do not fit in memory.
 #[derive(Debug, Clone)]
@@ -52,11 +54,16 @@ impl KeyedSortExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let held = MemoryConsumer::new("KeyedSort").with_can_spill(true).register(context.memory_pool());
-        let (schema, mut batches, mut rows) = (self.schema(), Vec::new(), 0);
+        let (schema, mut batches, mut rows, mut joined) = (self.schema(), Vec::new(), 0, 0);
         while let Some(batch) = input.try_next().await? {
             rows += batch.num_rows();
             let fits = held.try_grow(batch.get_array_memory_size() + batch.num_rows() * BYTES_PER_ROW).is_ok();
             batches.push(batch);
+            if fits && batches.len() - joined == BATCHES_PER_CHUNK {
+                let chunk = concat_batches(&schema, &batches.split_off(joined))?;
+                batches.push(chunk);
+                joined += 1;
+            }
             if !fits || u32::try_from(rows).is_err() {
                 let all = RecordBatchStreamAdapter::new(schema.clone(), stream::iter(batches).map(Ok).chain(input));
                 let all = Arc::new(Started(schema.clone(), Mutex::new(Some(Box::pin(all)))));
@@ -200,8 +207,7 @@ mod tests {
             let (ours, stock) = (ours.sql(&sql).await.unwrap(), stock.sql(&sql).await.unwrap());
             let plan = ours.clone().create_physical_plan().await.unwrap();
             assert!(displayable(plan.as_ref()).indent(false).to_string().contains("KeyedSort"));
-            let whole =
-                |rows: Vec<RecordBatch>| datafusion::arrow::compute::concat_batches(&rows[0].schema(), &rows).unwrap();
+            let whole = |rows: Vec<RecordBatch>| concat_batches(&rows[0].schema(), &rows).unwrap();
             assert_eq!(whole(ours.collect().await.unwrap()), whole(stock.collect().await.unwrap()), "{order}");
         }
     }

@@ -218,6 +218,9 @@ fn a_query_for_one_batch_reads_no_other_large_one() {
 
     let ids = lake.rows("select id from source_batches order by observed_at");
     let (first, second) = (&ids[0], &ids[1]);
+    lake.run(&["batch", "reread", second]).says("10,000 rows read");
     std::fs::remove_dir_all(lake.root().join(format!("raw/source=stock/batch={first}"))).unwrap();
     assert_eq!(lake.row(&format!("select max(row_number) from source_records where batch_id = '{second}'")), "10001");
+    lake.run(&["verify", "--repair"]);
+    assert_eq!(lake.rows(counts), ["10000", "10000", "1"]);
 }

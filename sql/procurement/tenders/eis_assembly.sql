@@ -1,5 +1,25 @@
 -- One row per tender, from its lots. Prices in several currencies have no sum.
-with assembled as (
+with listed as (
+    -- A lot's cell is `code: name; code: name`, and a name can hold a semicolon of its own.
+    select
+        _state, external_id, lot_number,
+        unnest(string_to_array(regexp_replace(okpd2_list, ';\s*(\d[\d.]*:)', chr(31) || '$1', 'g'), chr(31))) as item
+    from parts
+),
+
+objects as (
+    select
+        _state as objects_state,
+        external_id as objects_id,
+        '[' || string_agg(
+            json_object('lot', lot_number, 'name', text_after(item, ':'), 'okpd2_code', text_before(item, ':')),
+            ',' order by lot_number, item
+        ) || ']' as objects_json
+    from listed
+    group by _state, external_id
+),
+
+tenders as (
     select
         _state,
         external_id,
@@ -26,13 +46,15 @@ with assembled as (
         '[' || string_agg(
             json_object('lot', lot_number, 'title', coalesce(lot_title, title), 'price', lot_price, 'currency', currency),
             ',' order by lot_number
-        ) || ']' as lots_json,
-        '[' || string_agg(
-            case when okpd2_code is not null then json_object('lot', lot_number, 'name', okpd2_name, 'okpd2_code', okpd2_code) end,
-            ',' order by lot_number
-        ) || ']' as objects_json
+        ) || ']' as lots_json
     from parts
     group by _state, external_id
+),
+
+assembled as (
+    select tenders.*, objects_json
+    from tenders
+    left join objects on objects_state = tenders._state and objects_id = tenders.external_id
 )
 
 -- include: _tender_columns

@@ -20,6 +20,6 @@ select
     "Наименование Заказчика" as customer_name,
     "Организация, осуществляющая размещение" as organizer_name,
     text_before("Классификация по ОКПД2", ':') as okpd2_code,
-    text_after("Классификация по ОКПД2", ':') as okpd2_name,
+    "Классификация по ОКПД2" as okpd2_list,
     btrim("Идентификационный код закупки", '''') as purchase_code
 from input

@@ -25,7 +25,9 @@ assembled as (
             when bool_or(stage = 'completed' or winner_name is not null or winner_inn is not null) then 'completed'
             when bool_or(stage = 'failed') then 'failed'
             when bool_or(stage = 'evaluation') then 'evaluation'
-            when arg_min(stage is not distinct from 'planned', age) then 'planned'
+            -- Results that are still empty do not say that bidding has begun.
+            when arg_min(case when _kind <> 'results_payload' then stage is not distinct from 'planned' end, age)
+                then 'planned'
             else 'accepting_bids'
         end as source_status
     from ranked

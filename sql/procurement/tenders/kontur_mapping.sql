@@ -62,6 +62,7 @@ with records as (
             "Место поставки из документов"
         )) as delivery_place,
         text_before("Регион", ' ') as region_number,
+        match_words("Регион", (select array_agg([words, region_code]) from regions)) as named_region_code,
         unmask(coalesce(
             "Lots.0.Okdp2s.0.Code",
             "Lots.0.Okdp2s.0",
@@ -83,7 +84,7 @@ with records as (
             parse_money(unmask("Lots.0.Customers.0.CustomerRequirements.AdvancePayment")),
             parse_money(case when ends_with("Аванс", '%') then rtrim("Аванс", '%') end)
         ) as advance_percent,
-        starts_with("Аванс", 'Есть') as is_advance_promised,
+        regexp_like("Аванс", '^(Есть|[0 .,]*[1-9])') as is_advance_promised,
         json_items(
             "Lots", '*',
             'lot', '#', 'title', 'Title', 'price', 'Price.Amount', 'currency', 'Price.CurrencyCode'
@@ -100,8 +101,8 @@ with records as (
         ) as participants_json,
         json_cells(
             coalesce(
-                "Contracts.0.Supplier.0",
-                "ContractProjects.0.Supplier",
+                nullif("Contracts.0.Supplier.0", '{}'),
+                nullif("ContractProjects.0.Supplier", '{}'),
                 json_where("Protocols", '*.Participants.*', 'IsWinner', 'true'),
                 json_where("Participants", '*', 'IsWinner', 'true')
             ),
@@ -157,7 +158,11 @@ select
     organizer_name,
     organizer_inn,
     delivery_place,
-    case when parse_integer(region_number, '') is not null then lpad(region_number, 2, '0') end as stated_region_code,
+    -- Publishers number some regions differently, so the name comes first.
+    coalesce(
+        named_region_code,
+        case when parse_integer(region_number, '') is not null then lpad(region_number, 2, '0') end
+    ) as stated_region_code,
     okpd2_code,
     bid_security,
     contract_security,

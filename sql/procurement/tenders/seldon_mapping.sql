@@ -6,7 +6,10 @@ with records as (
         _record,
         case
             when "lotsList.*.apps" is not null then 'results_payload'
-            when coalesce("subject", "notificationNumber", "lotsList") is not null then 'detail_payload'
+            when coalesce("subject", "purchasePrice") is not null then 'detail_payload'
+            -- The protocol of a purchase that drew no bids has no applications.
+            when coalesce("lotsList", "publishDate") is not null then 'results_payload'
+            when "notificationNumber" is not null then 'detail_payload'
             else 'file_row'
         end as _kind,
         "SeldonId" as seldon_id,

@@ -138,3 +138,30 @@ fn a_tender_gets_a_snapshot_then_documents_facts_and_a_score() {
         ["target_industry|30", "large_amount|25", "open_for_bids|15", "advance_paid|10", "known_buyer|5"]
     );
 }
+
+#[test]
+fn empty_results_and_an_empty_supplier_say_nothing() {
+    let lake = lake();
+    let planned = json!({"Id": "A", "Title": TITLE, "PlannedPublishDate": "2025-06-01T00:00:00Z"});
+    let empty = json!({"Id": "A", "Protocols": [], "Contracts": []});
+    let won = json!({"Id": "B", "Protocols": [{"Participants": [{"Name": "Скат", "IsWinner": true}]}],
+        "ContractProjects": [{"Supplier": {}}]});
+    ingest(&lake, "kontur", "detail_2025-03-05.json", planned.to_string());
+    ingest(&lake, "kontur", "results_2025-03-06.jsonl", format!("{empty}\n{won}\n"));
+    assert_eq!(
+        lake.rows("select tender_status, winner_name from tender_snapshots order by external_id"),
+        ["planned|", "completed|Скат"]
+    );
+}
+
+#[test]
+fn a_workbook_may_give_the_advance_in_roubles_and_a_region_by_its_tax_code() {
+    let lake = lake();
+    let sheet = workbook(&json!([
+        ["Номер", "Название", "НМЦ", "Аванс", "Окончание приема заявок", "Этап отбора", "Регион", "Название", "ИНН"],
+        ["K1", "Мост", 900000, 150000, null, "Подача заявок", "95 Херсонская область", "Пойма", null],
+        ["K2", "Баня", 900000, "Нет", null, "Подача заявок", "77 Москва", "Пойма", null],
+    ]));
+    ingest(&lake, "kontur", "export_2025-03-03.xlsx", sheet);
+    assert_eq!(lake.rows("select has_advance, region_code from tender_snapshots order by 2"), ["false|77", "true|84"]);
+}

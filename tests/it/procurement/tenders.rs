@@ -61,3 +61,29 @@ fn the_lots_of_an_eis_export_are_one_tender_whose_stage_is_material() {
         ]
     );
 }
+
+#[test]
+fn a_seldon_protocol_without_applications_keeps_the_purchase() {
+    let lake = lake();
+    let protocol = json!({"result": {"protocols": [{
+        "SeldonId": 10000001, "reportId": 1, "publishDate": "2025-04-02T12:00:00", "lotsList": [{"apps": null}],
+    }]}});
+    ingest(&lake, "seldon", "purchases_2025-03-10.json", example_text("inbox/seldon/purchases_2025-03-10.json"));
+    ingest(&lake, "seldon", "protocols_2025-04-03.json", protocol.to_string());
+    assert_eq!(
+        lake.row("select initial_price, protocol_date from tender_snapshots where valid_to is null"),
+        "246000000.00|2025-04-02"
+    );
+}
+
+#[test]
+fn each_code_of_an_eis_lot_is_an_object() {
+    let lake = lake();
+    let bytes = std::fs::read(example("inbox/eis/eis_2025-03-12.csv")).unwrap();
+    let text = WINDOWS_1251.decode(&bytes).0.replace("28.13.14: Насосы", "\"28.13.14: Насосы; прочие; 28.14: Краны\"");
+    ingest(&lake, "eis", "eis_2025-03-12.csv", WINDOWS_1251.encode(&text).0);
+    assert_eq!(
+        lake.rows("select lot, okpd2_code, name from tender_objects where okpd2_code like '2%' order by 1, 2"),
+        ["1|28.13.14|Насосы; прочие", "1|28.14|Краны", "2|22.21.21|Трубы"]
+    );
+}

@@ -8,11 +8,18 @@
 dated as (
     select
         *,
-        -- A span of years, or a date, is not the year of a sum.
+        -- A span of years, a date or the year of the prices is not the year of a sum.
         regexp_match(
-            regexp_replace(header, '\d{4}\s*[-–—]\s*\d{4}|\d\d?\.\d\d\.\d{4}', '', 'g'),
+            regexp_replace(
+                header,
+                '(?i)\d{4}\s*(г\pL*\.?\s*)?([-–—]|по|до)\s*\d{4}|\d\d?\.\d\d\.\d{4}'
+                || '|\b(\d\d?\s+(\pL+я|марта|августа)|ценах|до|после)\s+\d{4}',
+                '', 'g'
+            ),
             '.*(?:^|\D)(20\d\d)(?:\D|$)'
         )[1]::int as funding_year,
+        match_words(regexp_replace(header, '(?s)^.*20\d\d', ''), (select array_agg([words, budget_level]) from budget_levels))
+            as level_under_year,
         null_if_any(clean(json_as_text(cells, header)), '-', '–', '—', 'x', 'х') as funding
     from headed
 ),
@@ -22,7 +29,17 @@ counted as (
         *,
         count(funding_year) over (partition by _record) as funding_columns,
         row_number() over (partition by _record order by funding_year, header) as place,
-        regexp_like(object_name, '^((итого|всего|в том числе)\b|\d+$)', 'i') as is_total
+        -- Where the levels stand under the years, a budget that is named above the years is the whole table's.
+        bool_or(funding_year is not null and level_under_year not in ('total', 'other')) over (partition by _record)
+            as has_levels_under_years,
+        -- A row that only names a budget repeats a part of the sum above it.
+        regexp_like(
+            object_name,
+            '^((итого|всего|в том числе|из них)\b|\d+$)|^\W*(за сч[её]т )?(средства? )?'
+            || '((федеральн|областн|краев|республиканск|окружн|региональн|местн|муниципальн)\pL+ бюджет\pL*'
+            || '|внебюджетн\pL+ (источник|средств)\pL*)\W*$',
+            'i'
+        ) as is_total
     from dated
 )
 
@@ -44,7 +61,11 @@ select
     address,
     codes,
     funding_year,
-    coalesce(match_words(header, (select array_agg([words, budget_level]) from budget_levels)), 'total') as budget_level,
+    coalesce(
+        case when has_levels_under_years then level_under_year end,
+        match_words(header, (select array_agg([words, budget_level]) from budget_levels)),
+        'total'
+    ) as budget_level,
     parse_number(case when funding_year is not null then funding end) as amount,
     coalesce(
         match_words(header, (select array_agg([words, roubles]) from money_units)),

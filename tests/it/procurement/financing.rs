@@ -67,3 +67,19 @@ fn the_documented_mapping_for_another_layout_works() {
     ingest(&lake, "lmg_financing", "plan_2025-03-01.xlsx", sheet);
     assert_eq!(lake.rows("select amount_rub from financing_snapshots order by 1"), ["11125.00", "22000.00"]);
 }
+
+#[test]
+fn no_rouble_is_counted_twice() {
+    let lake = lake();
+    let costs = "Наименование объекта;Стоимость в ценах 2024 года;Остаток на 1 января 2025 года;Освоено до 2025 года;\
+        Всего с 2025 по 2027 год;2025 год\nШкола;900;800;100;70;5\nфедеральный бюджет;90;80;10;7;4\n";
+    let header = ["всего", "федеральный бюджет", "областной бюджет"]
+        .map(|level| format!("Ассигнования областного бюджета / 2025 год / {level}"))
+        .join(";");
+    ingest(&lake, "lmg_financing", "a_2025-03-01.csv", costs);
+    ingest(&lake, "lmg_financing", "b_2025-03-02.csv", format!("Наименование объекта;{header}\nМост;10;7;3\n"));
+    assert_eq!(
+        lake.rows("select object_name, amount_rub from financing_snapshots order by 1"),
+        ["Мост|10000.00", "Школа|5000.00"]
+    );
+}

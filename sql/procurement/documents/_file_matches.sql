@@ -41,8 +41,10 @@ select
     rule,
     fact_type,
     priority,
-    value_text,
+    case when value_text in ('provided', 'required') and number ~ '^0([.,]0+)?$' then 'none' else value_text end
+        as value_text,
     case
+        when number ~ '\..*[.,]' then try_cast(translate(number, ',.', '.') as decimal(18, 2))
         when number is not null then try_cast(replace(regexp_replace(number, '\s', '', 'g'), ',', '.') as decimal(18, 2))
         when value_text = 'none' then cast(0 as decimal(18, 2))
     end as value_number,

@@ -223,6 +223,9 @@ fn units_are_read_or_kept() {
         ("Sc.7,5Kg", "saco 7.5 kg|7.5"),
         ("CX. 11 / 13 KG", "caixa 11 a 13 kg|"),
         ("Maço 150 a 250 gr", "maco 150 a 250 g|"),
+        ("Cx 18kg/20kg", "caixa 18 kg (20kg)|"),
+        ("Mç 500 g a 1 kg", "maco 500 g (a 1 kg)|"),
+        ("Bj 500g - 0,5kg", "bandeja 500 g (0,5kg)|0.5"),
         ("Pct 1.500 g", "pacote 1500 g|1.5"),
         ("cx c/20dz - 16kg", "caixa 20 dz (16kg)|16.0"),
         ("Ama 9 kg / 3 ml", "amarrado 9 kg (3 ml)|9.0"),
@@ -244,4 +247,15 @@ fn units_are_read_or_kept() {
     for (unit, reading) in cases {
         assert!(read.contains(&format!("{unit}|{reading}")), "{unit} in {read:#?}");
     }
+}
+
+#[test]
+fn plain_files_keep_their_day_and_their_state() {
+    let file = |uf: &str| format!("uf;produto;data_cotacao;preco_comum\n{uf};Umbu;2019-03-12 00:00:00+00;2\n");
+    let lake = lake_with("ceasa_csv", "go.csv", file("GO"));
+    ingest(&lake, "ceasa_csv", "mg.csv", file("MG"));
+    assert_eq!(
+        lake.rows("select entreposto, data_cotacao from cotacoes_atuais order by 1"),
+        ["go|2019-03-12", "mg|2019-03-12"]
+    );
 }

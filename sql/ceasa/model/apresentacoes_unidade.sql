@@ -76,6 +76,10 @@ readings as (
         case
             when counted = 'kg' and low is null then 1
             when not has_measure or high is not null or counted in ('kg', 'g') then null
+            -- "18 kg a 20 kg" and "18kg/20kg" are ranges too, but "250 g - 0,25 kg" says one weight twice.
+            when rest ~ '^\s*(a|ate|ou)\s*\d' or low_figure < try_cast(replace(
+                regexp_match(rest, '^\s*[/-]\s*(\d+(?:[.,]\d+)?)\s*' || measure_word || '$')[1], ',', '.'
+            ) as decimal(12, 3)) then null
             when measured = 'kg' then low_figure
             when measured = 'g' then low_figure / 1000
             when embalagem is not null then nullif(try_cast(replace(total_kg, ',', '.') as decimal(12, 3)), 0)

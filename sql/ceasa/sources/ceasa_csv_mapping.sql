@@ -5,7 +5,7 @@ with lines as (
         _record,
         coalesce("ceasa", 'Outras') as ceasa,
         upper("uf") as uf,
-        coalesce("entreposto", "ceasa", 'Não informado') as mercado,
+        coalesce("entreposto", "ceasa", upper("uf"), 'Não informado') as mercado,
         "categoria" as grupo,
         "produto" as nome,
         "unidade" as unidade,
@@ -13,7 +13,7 @@ with lines as (
         "procedencia" as procedencia,
         "classificacao" as classificacao,
         -- The day as it is written: a time of midnight in UTC must not move it to the day before.
-        cast(parse_date(regexp_replace("data_cotacao", 'T\d.*', '')) as varchar) as datado,
+        cast(parse_date(regexp_replace("data_cotacao", '(T|\s+)\d\d?:.*|T\d{4}.*', '')) as varchar) as datado,
         "preco_minimo" as minimo,
         "preco_comum" as comum,
         "preco_maximo" as maximo,

@@ -2,7 +2,8 @@
 //!
 //! Rows gather into row groups of bounded size. Each full group is encoded in the rayon pool while the caller
 //! makes the next, and the groups are appended in order. The first group is also the sample from which each
-//! column's encoding is chosen: a dictionary or statistics over long, distinct text cost much and give nothing.
+//! column's encoding is chosen: a dictionary of distinct values, or statistics of text in no order, cost much and
+//! give nothing.
 
 use std::collections::{HashSet, VecDeque};
 use std::io::Write;
@@ -203,17 +204,26 @@ impl Group {
         rows.step_by(self.rows.div_ceil(SAMPLE_ROWS) | 1).collect()
     }
 
-    /// Whether a column's values repeat often enough to pay for a dictionary.
-    fn repeats(&self, column: usize, sample: &[(usize, usize)]) -> Result<bool> {
+    fn pattern(&self, column: usize, sample: &[(usize, usize)]) -> Result<Pattern> {
         let arrays: Vec<&dyn Array> = self.batches.iter().map(|batch| batch.column(column).as_ref()).collect();
         // Batches that mix string types cannot be sampled together, and do without.
-        let Ok(values) = interleave(&arrays, sample) else { return Ok(false) };
+        let Ok(values) = interleave(&arrays, sample) else { return Ok(Pattern::default()) };
         let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;
         let rows = converter.convert_columns(std::slice::from_ref(&values))?;
         let present: Vec<_> = (0..values.len()).filter(|&row| values.is_valid(row)).map(|row| rows.row(row)).collect();
         let distinct: HashSet<_, foldhash::fast::RandomState> = present.iter().collect();
-        Ok(distinct.len() * 4 < present.len() * 3)
+        let falls = present.windows(2).filter(|pair| pair[0] > pair[1]).count();
+        Ok(Pattern { repeats: distinct.len() * 4 < present.len() * 3, is_scattered: falls * 16 > present.len() })
     }
+}
+
+/// What a sample shows of a column's values.
+#[derive(Default)]
+struct Pattern {
+    /// Often enough to pay for a dictionary.
+    repeats: bool,
+    /// In no order, so that every row group spans the same range.
+    is_scattered: bool,
 }
 
 fn properties(schema: &Schema, purpose: Purpose, first: &Group) -> Result<WriterProperties> {
@@ -232,10 +242,11 @@ fn properties(schema: &Schema, purpose: Purpose, first: &Group) -> Result<Writer
     for (index, field) in schema.fields().iter().enumerate().filter(|(_, field)| !field.data_type().is_nested()) {
         let path = ColumnPath::from(field.name().as_str());
         let bytes: usize = first.batches.iter().map(|batch| bytes_of(batch.column(index))).sum();
-        if bytes > first.rows * LONG_VALUE_BYTES {
+        let pattern = if first.rows >= 64 { first.pattern(index, &sample)? } else { Pattern::default() };
+        if bytes > first.rows * LONG_VALUE_BYTES || (pattern.is_scattered && field.data_type().is_string()) {
             builder = builder.set_column_statistics_enabled(path.clone(), EnabledStatistics::None);
         }
-        if first.rows >= 64 && first.repeats(index, &sample)? {
+        if pattern.repeats {
             builder = builder.set_column_dictionary_enabled(path, true);
         } else if field.data_type().is_integer() && purpose != Purpose::Export {
             // Row numbers and ordinals mostly count up, and so shrink to almost nothing.
@@ -309,6 +320,8 @@ mod tests {
         assert_eq!(groups.iter().map(|group| group.num_rows()).collect::<Vec<_>>(), [32_768, 32_768, 4464]);
         let dictionaries = groups[0].columns().iter().map(|column| column.dictionary_page_offset().is_some());
         assert_eq!(dictionaries.collect::<Vec<_>>(), [false, true, false]);
+        let statistics = groups[0].columns().iter().map(|column| column.statistics().is_some());
+        assert_eq!(statistics.collect::<Vec<_>>(), [true, false, true]);
         assert!(groups[0].column(0).compressed_size() < 2000);
         let read: Vec<_> = file.build().unwrap().map(Result::unwrap).collect();
         assert_eq!(concat_batches(&batch.schema(), &read).unwrap(), batch);

@@ -3,6 +3,13 @@ with dumps as (
     select b.slot, b.position, b.observed_at, s.scope from batches b join scopes s on s.slot = b.slot where b.is_full
 ),
 
+seen as (
+    select b.position, b.observed_at, o.scope, o.key1, o.key2
+    from batches b
+    join observations o on o.slot = b.slot
+    where o.is_valid
+),
+
 had as (
     select d.slot, v.key1, v.key2
     from dumps d
@@ -11,9 +18,7 @@ had as (
     union
     select d.slot, o.key1, o.key2
     from dumps d
-    join batches b on b.observed_at = d.observed_at and b.position < d.position
-    join observations o on o.slot = b.slot and o.scope = d.scope
-    where o.is_valid
+    join seen o on o.scope = d.scope and o.observed_at = d.observed_at and o.position < d.position
 )
 
 select h.slot, count(*) as active, count(*) filter (where o.slot is null) as retired

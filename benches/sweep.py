@@ -18,6 +18,7 @@ from pathlib import Path
 
 import ceasa
 import kontur
+
 import serve
 
 
